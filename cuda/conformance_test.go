@@ -17,9 +17,9 @@ func must[T any](value T, err error) T {
 }
 
 // openWith opens the GPU, whose description must mention something unless it is a real one.
-func openWith(t *testing.T, config Config, mention string) device.Device {
+func openWith(t *testing.T, mention string) device.Device {
 	t.Helper()
-	dev := must(Open(config))
+	dev := must(Open(Config{}))
 	if standintest.Real() {
 		t.Log(dev.Description())
 	} else if !strings.Contains(dev.Description(), mention) {
@@ -32,7 +32,7 @@ func openWith(t *testing.T, config Config, mention string) device.Device {
 func TestConformance(t *testing.T) {
 	t.Parallel()
 	if standintest.EnterAnyGPU(t) {
-		conformance.Run(t, openWith(t, Config{}, "cuDNN 9"), conformance.Options{})
+		conformance.Run(t, openWith(t, "cuDNN 9"), conformance.Options{})
 	}
 }
 
@@ -40,7 +40,7 @@ var quick = conformance.Options{MaxFlops: 1e6, Random: 1}
 
 func TestConformanceWithCuDNN8(t *testing.T) {
 	if standintest.Enter(t, "--libraries", "8", "--capability", "6.1", "--driver", "12.0") {
-		conformance.Run(t, openWith(t, Config{}, "cuDNN 8"), quick)
+		conformance.Run(t, openWith(t, "cuDNN 8"), quick)
 	}
 }
 
@@ -48,7 +48,8 @@ func TestConformanceWithTF32(t *testing.T) {
 	if standintest.EnterAnyGPU(t) {
 		options := quick
 		options.Slack = 1000 // TF32 keeps 13 bits fewer
-		conformance.Run(t, openWith(t, Config{TF32: true}, "TF32"), options)
+		t.Setenv(tf32Variable, "on")
+		conformance.Run(t, openWith(t, "TF32"), options)
 	}
 }
 

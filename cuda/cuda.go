@@ -1,8 +1,9 @@
 // Package cuda is the device that runs on an NVIDIA GPU.
 //
 // The driver is loaded at run time, and is all that is needed: the kernels are embedded as PTX. cuBLAS and
-// cuDNN are used where they are found. Programs do not call this package; dl does, as GRADBOOK_DEVICE says.
-// See docs/gpu.md.
+// cuDNN are used where they are found. See docs/gpu.md.
+//
+// Programs reach it through dl, as GRADBOOK_DEVICE says. It is not an API: any release may change it.
 package cuda
 
 import (
@@ -13,14 +14,12 @@ import (
 	"gradbook/internal/device"
 )
 
-// Config says which GPU to open, and how.
+// Config says which GPU to open.
 type Config struct {
 	// Ordinal is the N of cuda:N, counted among the GPUs that CUDA_VISIBLE_DEVICES leaves.
 	Ordinal int
 	// Wrap takes Ordinal modulo the number of GPUs, as for the ranks of a job on one machine.
 	Wrap bool
-	// TF32 lets cuBLAS and cuDNN round the factors of products to 10 bits. So does GRADBOOK_TF32=on.
-	TF32 bool
 }
 
 var (
@@ -40,7 +39,6 @@ func Open(config Config) (device.Device, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.tf32 = s.tf32 || config.TF32
 	machine, err := gpu.Survey()
 	if err != nil {
 		return nil, err

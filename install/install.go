@@ -1,4 +1,6 @@
 // Package install registers gradbook with Jupyter, and compiles further Go modules into it.
+//
+// It is a part of the gradbook command, not an API: any release may change it.
 package install
 
 import (

@@ -6,14 +6,7 @@ import (
 	"gradbook/interp/internal/cell"
 )
 
-// Completion is the answer to Complete.
-type Completion struct {
-	// Start and End are the byte offsets of the text that a match replaces.
-	Start, End int
-	Matches    []Match
-}
-
-// Match is one candidate of a Completion.
+// Match is one candidate for a completion.
 type Match struct {
 	Text string
 	// Kind is variable, constant, type, function, method, field, package or keyword.
@@ -22,36 +15,28 @@ type Match struct {
 	Signature string
 }
 
-// Complete lists the names, fields, methods, struct keys or import paths that continue the text
-// before a byte offset. The source need not be finished.
-func (in *Interpreter) Complete(source string, offset int) (completion Completion) {
+// Complete lists the names, fields, methods, struct keys or import paths that continue the text before a byte offset.
+// A match replaces the text from start to that offset. The source need not be finished.
+func (in *Interpreter) Complete(source string, offset int) (start int, matches []Match) {
 	offset = min(max(offset, 0), len(source))
-	completion = Completion{Start: offset, End: offset}
+	start = offset
 	in.assist(func() {
 		var candidates []cell.Candidate
-		completion.Start, candidates = in.notebook.Complete(source, offset)
+		start, candidates = in.notebook.Complete(source, offset)
 		for _, c := range candidates {
-			completion.Matches = append(completion.Matches, Match{Text: c.Name, Kind: c.Kind, Signature: c.Signature})
+			matches = append(matches, Match{Text: c.Name, Kind: c.Kind, Signature: c.Signature})
 		}
 	})
-	return completion
+	return start, matches
 }
 
-// Help is the answer to Inspect.
-type Help struct {
-	// Signature is the declaration, as Go source.
-	Signature string
-	// Doc is the doc comment, as plain text.
-	Doc string
-}
-
-// Inspect describes the name at a byte offset or, among a call's arguments, the function.
-// The source need not be finished.
-func (in *Interpreter) Inspect(source string, offset int) (help Help, found bool) {
+// Inspect gives the declaration and the doc comment of the name at a byte offset or, among a call's arguments,
+// of the function. The source need not be finished.
+func (in *Interpreter) Inspect(source string, offset int) (signature, doc string, found bool) {
 	in.assist(func() {
-		help.Signature, help.Doc, found = in.notebook.Inspect(source, min(max(offset, 0), len(source)))
+		signature, doc, found = in.notebook.Inspect(source, min(max(offset, 0), len(source)))
 	})
-	return help, found
+	return signature, doc, found
 }
 
 // assist runs an analysis of unfinished code. The type checker is not made for trees with
@@ -63,23 +48,14 @@ func (in *Interpreter) assist(analyse func()) {
 	analyse()
 }
 
-// Completeness is the answer to IsComplete.
-type Completeness string
-
-// The values of Completeness.
-const (
-	Complete   Completeness = "complete"
-	Incomplete Completeness = "incomplete"
-	Invalid    Completeness = "invalid"
-)
-
-// IsComplete tells by its syntax whether source is a whole cell and, if lines are missing, how to indent the next.
-func IsComplete(source string) (state Completeness, indent string) {
+// IsComplete tells by its syntax whether source is a whole cell or lacks further lines, and how to indent the next.
+// What is neither is invalid.
+func IsComplete(source string) (whole, unfinished bool, indent string) {
 	if cell.Parses(source) {
-		return Complete, ""
+		return true, false, ""
 	}
 	if unfinished, depth := cell.Unfinished(source); unfinished {
-		return Incomplete, strings.Repeat("\t", depth)
+		return false, true, strings.Repeat("\t", depth)
 	}
-	return Invalid, ""
+	return false, false, ""
 }

@@ -54,12 +54,12 @@ func TestComplete(t *testing.T) {
 		{"_‸", "_", ""},
 	} {
 		source, offset := cursor(c.source)
-		completion := n.Complete(source, offset)
+		start, matches := n.Complete(source, offset)
 		var texts []string
-		for _, match := range completion.Matches {
+		for _, match := range matches {
 			texts = append(texts, match.Text)
 		}
-		if replaced := source[completion.Start:completion.End]; replaced != c.replaced || !slices.Equal(texts, strings.Fields(c.want)) {
+		if replaced := source[start:offset]; replaced != c.replaced || !slices.Equal(texts, strings.Fields(c.want)) {
 			t.Errorf("%q: replaces %q by %v, want %q by [%s]", c.source, replaced, texts, c.replaced, c.want)
 		}
 	}
@@ -85,12 +85,12 @@ func TestInspect(t *testing.T) {
 		{"len(‸", "func len(", "number of elements"},
 		{"import \"slices\"\nslices.Sort(‸", "func Sort[S ~[]E, E cmp.Ordered](x S)", "ascending order"},
 	} {
-		help, found := n.Inspect(cursor(c.source))
-		if !found || !strings.HasPrefix(help.Signature, c.signature) || !strings.Contains(help.Doc, c.doc) {
-			t.Errorf("%q: found is %v, with %q", c.source, found, help)
+		signature, doc, found := n.Inspect(cursor(c.source))
+		if !found || !strings.HasPrefix(signature, c.signature) || !strings.Contains(doc, c.doc) {
+			t.Errorf("%q: found is %v, with %q and %q", c.source, found, signature, doc)
 		}
 	}
-	if help, found := n.Inspect(cursor("unknown‸")); found {
+	if help, _, found := n.Inspect(cursor("unknown‸")); found {
 		t.Errorf("found %q for an unknown name", help)
 	}
 }
@@ -108,26 +108,28 @@ func TestAssistChangesNothing(t *testing.T) {
 }
 
 func TestIsComplete(t *testing.T) {
-	for source, want := range map[string]Completeness{
-		"":                      Complete,
-		"x := 1":                Complete,
-		"func f() {}\nf()":      Complete,
-		"undefined + 1":         Complete,
-		"func f() {":            Incomplete,
-		"for {\n\tf(1,":         Incomplete,
-		"x := 1 +":              Incomplete,
-		"s := `one\n":           Incomplete,
-		"/* comment":            Incomplete,
-		"x := 1 }":              Invalid,
-		"x := \"open":           Invalid,
-		"x := := 1":             Invalid,
-		"package main\nfunc m(": Incomplete,
+	type answer struct{ whole, unfinished bool }
+	complete, incomplete, invalid := answer{whole: true}, answer{unfinished: true}, answer{}
+	for source, want := range map[string]answer{
+		"":                      complete,
+		"x := 1":                complete,
+		"func f() {}\nf()":      complete,
+		"undefined + 1":         complete,
+		"func f() {":            incomplete,
+		"for {\n\tf(1,":         incomplete,
+		"x := 1 +":              incomplete,
+		"s := `one\n":           incomplete,
+		"/* comment":            incomplete,
+		"x := 1 }":              invalid,
+		"x := \"open":           invalid,
+		"x := := 1":             invalid,
+		"package main\nfunc m(": incomplete,
 	} {
-		if got, _ := IsComplete(source); got != want {
-			t.Errorf("%q is %s, want %s", source, got, want)
+		if whole, unfinished, _ := IsComplete(source); (answer{whole, unfinished}) != want {
+			t.Errorf("%q is %+v, want %+v", source, answer{whole, unfinished}, want)
 		}
 	}
-	if _, indent := IsComplete("for {\n\tif true {"); indent != "\t\t" {
+	if _, _, indent := IsComplete("for {\n\tif true {"); indent != "\t\t" {
 		t.Errorf("the indent is %q", indent)
 	}
 }

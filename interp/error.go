@@ -25,14 +25,14 @@ type Error struct {
 	Message string
 	// Traceback is the whole report as lines of plain text, the message included.
 	Traceback []string
-	// Err is the error that the cell met or panicked with, if it was one.
-	Err error
+
+	cause error
 }
 
 func (e *Error) Error() string { return e.Name + ": " + e.Message }
 
-// Unwrap returns e.Err.
-func (e *Error) Unwrap() error { return e.Err }
+// Unwrap returns the error that the cell met or panicked with, if it was one.
+func (e *Error) Unwrap() error { return e.cause }
 
 // maxProblems is the compiler's limit too.
 const maxProblems = 10
@@ -44,7 +44,7 @@ func compileError(err error) *Error {
 	}
 	e := &Error{Name: "CompileError", Message: problems[0].String()}
 	if problems[0].Unsupported {
-		e.Name, e.Err = "Unsupported", errors.ErrUnsupported
+		e.Name, e.cause = "Unsupported", errors.ErrUnsupported
 	}
 	for i, problem := range problems {
 		if i == maxProblems {
@@ -65,7 +65,7 @@ func failureError(failure *host.Failure) *Error {
 		return nil
 	}
 	e := &Error{Name: "panic"}
-	e.Err, _ = failure.Value.(error)
+	e.cause, _ = failure.Value.(error)
 	switch failure.Cause {
 	case host.Panicked:
 		e.Message = describe(failure.Value)
@@ -77,7 +77,7 @@ func failureError(failure *host.Failure) *Error {
 		}
 		e.Name, e.Message = "Exit", fmt.Sprint("exit status ", failure.Value)
 	case host.Interrupted:
-		e.Name, e.Message, e.Err = "Interrupted", "the cell was interrupted", context.Canceled
+		e.Name, e.Message, e.cause = "Interrupted", "the cell was interrupted", context.Canceled
 	case host.Overflowed:
 		e.Message = fmt.Sprintf("stack overflow: the recursion is %d calls deep", len(failure.Stack))
 	case host.Goexited:

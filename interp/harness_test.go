@@ -28,7 +28,7 @@ func newNotebook(t testing.TB, cfg Config) *notebook {
 
 func (n *notebook) try(ctx context.Context, source string) (Result, *Error) {
 	n.cells++
-	result, err := n.Run(ctx, n.cells, source)
+	result, err := n.Run(ctx, n.cells, source, source)
 	var failure *Error
 	if err != nil && !errors.As(err, &failure) {
 		n.t.Fatalf("Run gave a %T", err)

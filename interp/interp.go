@@ -11,6 +11,8 @@
 // Cells import only what is compiled in: the standard library, and the Libraries that
 // gradbook/interp/symbolgen has made. They read and write the process's os.Stdin,
 // os.Stdout and os.Stderr.
+//
+// It is a part of the gradbook command, not an API: any release may change it.
 package interp
 
 import (

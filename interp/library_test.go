@@ -47,7 +47,7 @@ func TestAddedLibrary(t *testing.T) {
 		{"o.hidden", "CompileError"},
 	} {
 		var got string
-		if result, err := in.Run(t.Context(), 1, c.source); err != nil {
+		if result, err := in.Run(t.Context(), 1, c.source, c.source); err != nil {
 			got = err.Error()
 		} else {
 			got = result.Values[0].(string)
@@ -56,7 +56,7 @@ func TestAddedLibrary(t *testing.T) {
 			t.Errorf("%q gave %q, want %q", c.source, got, c.want)
 		}
 	}
-	if help, _ := in.Inspect("o.Shown", 7); help.Doc != "Shown comes after a private field." {
+	if _, help, _ := in.Inspect("o.Shown", 7); help != "Shown comes after a private field." {
 		t.Errorf("the help is %q", help)
 	}
 }
@@ -67,10 +67,11 @@ func TestInterruptLetsALibraryCallReturn(t *testing.T) {
 		time.AfterFunc(300*time.Millisecond, interrupt)
 		return nil
 	})
-	if _, err := in.Run(ctx, 1, "_m(0)\nn, err := shelf.Wait(ctx)\nfor {}"); !errors.Is(err, context.Canceled) {
+	const waiting, report = "_m(0)\nn, err := shelf.Wait(ctx)\nfor {}", "fmt.Sprint(n, err, shelf.Calls > 0)"
+	if _, err := in.Run(ctx, 1, waiting, waiting); !errors.Is(err, context.Canceled) {
 		t.Fatalf("the cell ended with %v", err)
 	}
-	result, err := in.Run(t.Context(), 2, "fmt.Sprint(n, err, shelf.Calls > 0)")
+	result, err := in.Run(t.Context(), 2, report, report)
 	if err != nil || result.Values[0] != "5 context canceled true" {
 		t.Errorf("afterwards: %v, %v", result.Values, err)
 	}

@@ -48,7 +48,7 @@ func runFile(path string) int {
 		panic(err)
 	}
 	var failure *Error
-	if _, err := in.Run(context.Background(), 1, string(source)); !errors.As(err, &failure) {
+	if _, err := in.Run(context.Background(), 1, string(source), string(source)); !errors.As(err, &failure) {
 		return 0
 	}
 	fmt.Fprintln(os.Stderr, strings.Join(failure.Traceback, "\n"))

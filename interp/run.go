@@ -29,12 +29,8 @@ type run struct {
 
 // Run runs a cell, which messages call by its number. Cancelling ctx interrupts it. The cell's own
 // ctx has the values of this one, and is cancelled only if the cell is stopped. The error is an *Error.
-func (in *Interpreter) Run(ctx context.Context, number int, source string) (Result, error) {
-	return in.RunAs(ctx, number, source, source)
-}
-
-// RunAs is Run for a source that the caller has rewritten line by line. Messages quote shown.
-func (in *Interpreter) RunAs(ctx context.Context, number int, source, shown string) (Result, error) {
+// Messages quote shown, which the caller may have rewritten line by line to make source.
+func (in *Interpreter) Run(ctx context.Context, number int, source, shown string) (Result, error) {
 	in.running.Lock()
 	defer in.running.Unlock()
 	const byteOrderMark = "\uFEFF"

@@ -69,7 +69,7 @@ func tryStart(t *testing.T, c wire.Connection) *testKernel {
 	}
 	t.Cleanup(k.stop)
 	bound := make(chan struct{})
-	config := Config{ConnectionFile: file, Language: Language{Name: "test"}, Interrupts: k.interrupts}
+	config := Config{ConnectionFile: file, Language: eval.Language{Name: "test"}, Interrupts: k.interrupts}
 	config.Start = func(sink eval.Sink) (eval.Evaluator, error) {
 		close(bound)
 		return evaltest.Start(sink)

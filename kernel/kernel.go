@@ -2,6 +2,8 @@
 //
 // Requests on the shell channel are answered one at a time and in order. The control channel and the heartbeat
 // answer at once, even while a cell runs.
+//
+// It is a part of the gradbook command, not an API: any release may change it.
 package kernel
 
 import (
@@ -21,19 +23,9 @@ import (
 type Config struct {
 	ConnectionFile string           // written by the client that starts the kernel
 	Start          eval.Start       // makes the evaluator
-	Language       Language         // describes the evaluator's language to clients
+	Language       eval.Language    // describes the evaluator's language to clients
 	Interrupts     <-chan os.Signal // each value interrupts the running cell; may be nil
 	Log            io.Writer        // for rejected messages and dropped clients; may be nil
-}
-
-// Language is the language_info of a kernel_info_reply.
-type Language struct {
-	Name           string `json:"name"`
-	Version        string `json:"version"`
-	MIMEType       string `json:"mimetype"`
-	FileExtension  string `json:"file_extension"`
-	PygmentsLexer  string `json:"pygments_lexer,omitempty"`
-	CodeMirrorMode string `json:"codemirror_mode,omitempty"`
 }
 
 const (
@@ -45,7 +37,7 @@ const (
 )
 
 type kernel struct {
-	language Language
+	language eval.Language
 	session  *wire.Session
 	log      *logger
 	stop     context.CancelFunc

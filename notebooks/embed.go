@@ -1,4 +1,6 @@
 // Package notebooks holds the example notebooks, which `gradbook examples` writes out.
+//
+// It is a part of the gradbook command, not an API: any release may change it.
 package notebooks
 
 import "embed"

@@ -38,7 +38,7 @@ func serveKernel(args []string) error {
 		Start:          journal.start,
 		Interrupts:     interrupts,
 		Log:            journal,
-		Language: kernel.Language{
+		Language: eval.Language{
 			Name: "go", Version: strings.TrimPrefix(runtime.Version(), "go"), MIMEType: "text/x-go",
 			FileExtension: ".go", PygmentsLexer: "go", CodeMirrorMode: "go",
 		},

@@ -52,6 +52,16 @@ type Info struct {
 	Banner string // a few lines: versions, the device and why it was chosen
 }
 
+// Language describes an evaluator's language, as Jupyter's language_info does.
+type Language struct {
+	Name           string `json:"name"`
+	Version        string `json:"version"`
+	MIMEType       string `json:"mimetype"`
+	FileExtension  string `json:"file_extension"`
+	PygmentsLexer  string `json:"pygments_lexer,omitempty"`
+	CodeMirrorMode string `json:"codemirror_mode,omitempty"`
+}
+
 // A Cell is one request to run code.
 type Cell struct {
 	Code   string

@@ -18,6 +18,25 @@ import (
 
 var update = flag.Bool("update", false, "add what is new in the API to docs/api.txt")
 
+var (
+	// promised are the packages that docs/programs.md promises.
+	promised = []string{"gradbook/display", "gradbook/dl", "gradbook/dl/datasets", "gradbook/dl/zoo"}
+	// plumbing are the other packages that Go would let a program import. Each one's comment says that it is no API.
+	plumbing = []string{"gradbook", "gradbook/cuda", "gradbook/install", "gradbook/interp", "gradbook/kernel", "gradbook/notebooks"}
+)
+
+func TestEveryOtherPackageDisclaimsThePromise(t *testing.T) {
+	for path := range strings.FieldsSeq(run(t, "", nil, "go", "list", "-f", `{{if ne .Name "main"}}{{.ImportPath}}{{end}}`, "./...")) {
+		switch {
+		case strings.Contains(path, "/internal/") || slices.Contains(promised, path):
+		case !slices.Contains(plumbing, path):
+			t.Errorf("%s can be imported; promise it, or move it under internal", path)
+		case !strings.Contains(strings.Join(strings.Fields(run(t, "", nil, "go", "doc", path)), " "), "not an API"):
+			t.Errorf("the comment of %s does not say that it is not an API", path)
+		}
+	}
+}
+
 // TestAPIIsListed keeps the promise that a program or notebook keeps working: nothing in docs/api.txt may go or change,
 // and nothing is exported by accident.
 func TestAPIIsListed(t *testing.T) {
@@ -47,10 +66,10 @@ func TestAPIIsListed(t *testing.T) {
 
 func publicAPI(t *testing.T) (lines []string) {
 	exports := map[string]string{}
-	for line := range strings.Lines(run(t, "", nil, "go", "list", "-export", "-f", `{{if ne .Name "main"}}{{.ImportPath}} {{.Export}}{{end}}`, "./...")) {
-		if path, file, _ := strings.Cut(strings.TrimSpace(line), " "); file != "" && !strings.Contains(path, "/internal/") {
-			exports[path] = file
-		}
+	list := append([]string{"go", "list", "-export", "-f", "{{.ImportPath}} {{.Export}}"}, promised...)
+	for line := range strings.Lines(run(t, "", nil, list...)) {
+		path, file, _ := strings.Cut(strings.TrimSpace(line), " ")
+		exports[path] = file
 	}
 	compiled := importer.ForCompiler(token.NewFileSet(), "gc", func(path string) (io.ReadCloser, error) { return os.Open(exports[path]) })
 	for path := range exports {
@@ -60,7 +79,7 @@ func publicAPI(t *testing.T) (lines []string) {
 		}
 		for _, name := range pkg.Scope().Names() {
 			if object := pkg.Scope().Lookup(name); object.Exported() {
-				for _, line := range describe(object) {
+				for _, line := range describe(t, object) {
 					lines = append(lines, path+": "+line)
 				}
 			}
@@ -71,10 +90,14 @@ func publicAPI(t *testing.T) (lines []string) {
 }
 
 // describe returns a line for an object, and one for each exported field and method.
-func describe(object types.Object) (lines []string) {
+func describe(t *testing.T, object types.Object) (lines []string) {
 	short := func(p *types.Package) string {
 		if p == object.Pkg() {
 			return ""
+		}
+		// The standard library keeps its own promise. Any other package's type would be promised without being listed.
+		if first, _, _ := strings.Cut(p.Path(), "/"); !slices.Contains(promised, p.Path()) && (first == "gradbook" || strings.Contains(first, ".")) {
+			t.Errorf("%s.%s exposes a type of %s", object.Pkg().Name(), object.Name(), p.Path())
 		}
 		return p.Name()
 	}

@@ -27,9 +27,9 @@ func (s *session) Complete(code string, cursor int) eval.Completion {
 	if m, found := script.magicAt(cursor); found {
 		return s.completeMagic(m, code[:cursor])
 	}
-	found := s.interpreter.Complete(script.blanked(), cursor)
-	completion := eval.Completion{Start: found.Start, End: found.End}
-	for _, match := range found.Matches {
+	start, matches := s.interpreter.Complete(script.blanked(), cursor)
+	completion := eval.Completion{Start: start, End: min(max(cursor, 0), len(code))}
+	for _, match := range matches {
 		completion.Matches = append(completion.Matches, eval.Match(match))
 	}
 	return completion
@@ -98,8 +98,8 @@ func (s *session) Inspect(code string, cursor int) eval.Bundle {
 		}
 		return nil
 	}
-	if help, found := s.interpreter.Inspect(script.blanked(), cursor); found {
-		return render.Documentation(help.Signature, help.Doc)
+	if signature, doc, found := s.interpreter.Inspect(script.blanked(), cursor); found {
+		return render.Documentation(signature, doc)
 	}
 	return nil
 }
@@ -112,6 +112,12 @@ func (s *session) IsComplete(code string) (eval.Completeness, string) {
 			return eval.Incomplete, ""
 		}
 	}
-	state, indent := interp.IsComplete(script.blanked())
-	return eval.Completeness(state), indent
+	switch whole, unfinished, indent := interp.IsComplete(script.blanked()); {
+	case whole:
+		return eval.Complete, ""
+	case unfinished:
+		return eval.Incomplete, indent
+	default:
+		return eval.Invalid, ""
+	}
 }

@@ -67,7 +67,7 @@ func (c *cell) runMagics(magics []magic) error {
 // runGo runs the cell's Go and shows its result, to which nothing refers once it returns.
 func (c *cell) runGo(plan schedule) error {
 	c.hooked = plan.hooked
-	result, err := c.interpreter.RunAs(c.ctx, c.Count, plan.source, c.Code)
+	result, err := c.interpreter.Run(c.ctx, c.Count, plan.source, c.Code)
 	for _, note := range result.Notes {
 		c.show(render.Note(note))
 	}

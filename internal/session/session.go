@@ -146,7 +146,7 @@ func (s *session) Evaluate(ctx context.Context, expression string) (eval.Bundle,
 	c := &cell{session: s, Cell: eval.Cell{Code: expression, Silent: true}, ctx: ctx}
 	var bundle eval.Bundle
 	err := s.attend(c, func() error {
-		result, err := s.interpreter.Run(ctx, 0, expression)
+		result, err := s.interpreter.Run(ctx, 0, expression, expression)
 		if err != nil {
 			return err
 		}
