@@ -16,3 +16,12 @@ func BlockWeights(m *Model) (release func()) {
 	m.mu.Lock()
 	return m.mu.Unlock
 }
+
+// WeightsAreLocked reports whether a writer of the model's weights would have to wait.
+func WeightsAreLocked(m *Model) bool {
+	if !m.mu.TryLock() {
+		return true
+	}
+	m.mu.Unlock()
+	return false
+}

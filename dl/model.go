@@ -28,6 +28,9 @@ type Model struct {
 	busy atomic.Bool
 	// making admits one call at a time that allocates the weights.
 	making sync.Mutex
+	// tracing keeps layers from freezing or thawing during a trace, and is taken before mu. No trace holds mu: a user's
+	// layer may wait for the memory of a call that waits for mu.
+	tracing sync.RWMutex
 	// mu is held to read the weights and what follows here, and to write them.
 	mu              sync.RWMutex
 	version         uint64 // grows whenever weights change

@@ -4,7 +4,7 @@ import (
 	"gradbook/internal/graph"
 )
 
-// traceStep traces a training step, whose only output is the loss. The caller holds m.mu.
+// traceStep traces a training step, whose only output is the loss. The caller holds m.tracing.
 func (m *Model) traceStep(f form, s settings) *trace {
 	tr := newTrace()
 	inputs, targets := f.trace(tr)
@@ -62,7 +62,7 @@ func clipFactor(gradients []*graph.Value, clip float64) *graph.Value {
 
 // traceScore traces the evaluation of a batch. Its outputs are the loss, the model's first output and, if that
 // has padding, its mask. learning says that training goes on between its runs. The caller
-// holds m.mu.
+// holds m.tracing.
 func (m *Model) traceScore(f form, loss *lossSpec, learning bool) *trace {
 	tr := newTrace()
 	inputs, targets := f.trace(tr)

@@ -214,6 +214,11 @@ func (l *modelLayer) constant(step instruction) *Tensor {
 // recordLayers returns a description of each of the model's layers that calls no user code.
 func (m *Model) recordLayers() (specs []*layerSpec, err error) {
 	defer catch(&err)
+	if m.freed.Load() {
+		return nil, errFreed
+	}
+	m.tracing.RLock()
+	defer m.tracing.RUnlock()
 	calls := map[bool]map[*modelLayer][]*recorder{false: {}, true: {}}
 	for training := range calls {
 		for probe := 0; probe < probes && m.hasUserCode(); probe++ {

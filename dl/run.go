@@ -70,8 +70,7 @@ func (m *Model) Run(ctx context.Context, inputs ...*Tensor) (outputs []*Tensor, 
 	return outputs, nil
 }
 
-// shapedFor traces without the model's lock: a user's layer may wait for the memory of a call that waits for that lock.
-// Such a trace reads only the model's fixed structure.
+// shapedFor takes none of the model's locks: a trace for inference reads only its fixed structure.
 func (m *Model) shapedFor(f form) *shaped {
 	return m.serving.shapedFor(fmt.Sprint(f.feeds(), f.inputs), func() *shaped {
 		tr := newTrace()

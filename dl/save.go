@@ -51,11 +51,11 @@ func bestName(p *param) string { return trainingPrefix + "best/" + p.fullName() 
 // unfinished run, preprocessing and class names. Users' layers are stored as their ops, so [Load] needs none of
 // their code. An old file is replaced only once the new one is whole.
 func (m *Model) Save(path string) error {
+	specs, err := m.recordLayers()
+	if err != nil {
+		return err
+	}
 	return m.writeFile(path, func(ctx context.Context, mc *machine.Machine) ([]entry, map[string]string, error) {
-		specs, err := m.recordLayers()
-		if err != nil {
-			return nil, nil, err
-		}
 		saved := savedModel{m.inputs, nil, m.outputs, m.key, m.classes, m.preprocessing, m.learned}
 		for i, l := range m.layers {
 			saved.Layers = append(saved.Layers, savedLayer{l.name, l.from, l.frozen, specs[i]})

@@ -105,6 +105,8 @@ func (m *Model) setFrozen(op string, frozen bool, names []string) error {
 		return err
 	}
 	defer m.release()
+	m.tracing.Lock()
+	defer m.tracing.Unlock()
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if slices.ContainsFunc(chosen, func(l *modelLayer) bool { return l.frozen != frozen && len(l.params) > 0 }) {

@@ -99,8 +99,8 @@ func (m *Model) trainingWorkload(d, validation Dataset, s settings) (w *workload
 }
 
 func (m *Model) stepWorkload(f form, samples int, s settings) *workload {
-	m.mu.RLock()
-	defer m.mu.RUnlock()
+	m.tracing.RLock()
+	defer m.tracing.RUnlock()
 	w := &workload{weights: bytesOfParams(m.params), states: s.Optimizer.rule().States()}
 	w.steps = jobsFor(f, samples, func(f form) *trace { return m.traceStep(f, s) })
 	w.stateful = w.steps[0].trace.stateful()
@@ -108,8 +108,8 @@ func (m *Model) stepWorkload(f form, samples int, s settings) *workload {
 }
 
 func (m *Model) scoreJobs(f form, samples int, loss *lossSpec, learning bool) []*job {
-	m.mu.RLock()
-	defer m.mu.RUnlock()
+	m.tracing.RLock()
+	defer m.tracing.RUnlock()
 	return jobsFor(f, samples, func(f form) *trace { return m.traceScore(f, loss, learning) })
 }
 
