@@ -47,8 +47,14 @@ type Kernel struct {
 
 const kernelName = "gradbook"
 
-//go:embed logo-svg.svg
-var logo []byte
+var (
+	//go:embed logo-svg.svg
+	logo []byte
+	// Jupyter Notebook's header shows only this form: the SVG, drawn at that size.
+	//
+	//go:embed logo-64x64.png
+	logoPNG []byte
+)
 
 // kernelspec is kernel.json.
 type kernelspec struct {
@@ -183,7 +189,7 @@ func writeSpec(dir string, built *build) error {
 			return err
 		})
 	}
-	return errors.Join(write("logo-svg.svg", logo), write("kernel.json", append(text, '\n')))
+	return errors.Join(write("logo-svg.svg", logo), write("logo-64x64.png", logoPNG), write("kernel.json", append(text, '\n')))
 }
 
 // readSpec returns an empty kernelspec where there is none, or a damaged one.

@@ -7,8 +7,8 @@ import (
 	"gradbook/internal/testenv"
 )
 
-// TestJupyterLabInABrowser keeps its screenshots in the folder that GRADBOOK_TEST_SCREENSHOTS names, if it is set.
-func TestJupyterLabInABrowser(t *testing.T) {
+// TestLabAndNotebookInABrowser keeps its screenshots in the folder that GRADBOOK_TEST_SCREENSHOTS names, if it is set.
+func TestLabAndNotebookInABrowser(t *testing.T) {
 	python, chromium := testenv.Python(t), testenv.Program(t, "chromium")
 	u := newUser(t)
 	u.gradbook(0, "install")

@@ -1,12 +1,14 @@
-"""Drives JupyterLab in Chromium as a user would. `go test ./cmd/gradbook` installs the kernel, and runs this.
+"""Drives JupyterLab and Jupyter Notebook in Chromium as a user would. `go test ./cmd/gradbook` runs this.
 
 Usage: browser.py CHROMIUM FOLDER, where FOLDER holds quickstart.ipynb and, already executed, untrusted.ipynb.
+The kernel must be installed.
 """
 
 import contextlib
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -16,6 +18,7 @@ from pathlib import Path
 from playwright.sync_api import expect, sync_playwright
 
 PATIENCE = 180  # seconds, for a loaded machine
+FRONT_ENDS = {"lab": ("doc/tree", "JupyterLab"), "notebook": ("notebooks", "Jupyter Notebook")}  # route and name
 SETTINGS = {
     "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
     "apputils-extension/themes": {"adaptive-theme": True},
@@ -24,8 +27,8 @@ SETTINGS = {
 
 
 @contextlib.contextmanager
-def jupyterlab(folder):
-    """Serves a folder on loopback, with no contact to other hosts, and yields the server's description."""
+def jupyter_server(folder):
+    """Serves a folder to both front ends on loopback, with no contact to other hosts, and yields its description."""
     with tempfile.TemporaryDirectory() as scratch:
         for name, values in SETTINGS.items():
             path = Path(scratch, "settings", "@jupyterlab", name + ".jupyterlab-settings")
@@ -35,6 +38,7 @@ def jupyterlab(folder):
             [
                 *(sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root", "--log-level=WARN"),
                 *("--ip=127.0.0.1", "--port=0", f"--notebook-dir={folder}", "--expose-app-in-browser"),
+                "--JupyterNotebookApp.expose_app_in_browser=True",
                 "--LabApp.extension_manager=readonly",
                 "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
             ],
@@ -58,18 +62,20 @@ def wait_for_server(server, description):
         with contextlib.suppress(OSError, ValueError):
             return json.loads(description.read_text())
         time.sleep(0.2)
-    raise RuntimeError("JupyterLab did not start")
+    raise RuntimeError("Jupyter Server did not start")
 
 
 class Notebook:
     """A notebook that is open in a page."""
 
-    def __init__(self, page, server, name):
+    def __init__(self, page, server, front_end, name):
         self.page = page
-        page.goto(f"{server['url']}doc/tree/{name}?reset&token={server['token']}")
+        route, application = FRONT_ENDS[front_end]
+        page.goto(f"{server['url']}{route}/{name}?reset&token={server['token']}")
         self.panel = page.locator(".jp-NotebookPanel:visible")
         self.cells = self.panel.locator(".jp-CodeCell")
         self.wait_until_idle()
+        assert page.evaluate("window.jupyterapp.name") == application
         if page.locator("#jp-left-stack:visible").count():
             self.command("application:toggle-left-area")
 
@@ -168,6 +174,21 @@ def check_completion(notebook):
     expect(cell.locator(".cm-content")).to_have_text("net.SaveWeights")
 
 
+def check_help(notebook):
+    notebook.type_in_new_cell("dl.Dense")
+    notebook.page.keyboard.press("Shift+Tab")
+    expect(notebook.page.locator(".jp-Tooltip")).to_contain_text("units int")
+    notebook.page.keyboard.press("Escape")
+    notebook.run("dl.Dropout?")  # JupyterLab answers under the cell, and Notebook in a panel.
+    expect(notebook.page.get_by_text("func Dropout(p float64")).to_be_visible()
+
+
+def check_logo(notebook):
+    logo = notebook.page.locator(".jp-NotebookKernelLogo img")
+    expect(logo).to_have_attribute("title", "Go (gradbook)")
+    assert logo.evaluate("async img => (await img.decode(), img.naturalWidth)") == 64
+
+
 def check_input_and_literal_text(notebook):
     output = notebook.run('display.Table([]string{must(display.Input("Price?"))})')
     output.locator(".jp-Stdin-input").fill("<b>$1 to $2</b>")
@@ -197,23 +218,33 @@ def new_page(chromium):
         yield page
 
 
-def main(chromium, folder):
-    with jupyterlab(folder) as server, new_page(chromium) as page:
-        notebook = Notebook(page, server, "quickstart.ipynb")
-        notebook.command("notebook:run-all-cells")
-        check_rich_outputs(notebook)
-        notebook.screenshots("quickstart")
-        typed = check_input_and_literal_text(notebook)
-        check_progress_and_interrupt(notebook)
-        expect(typed).to_have_text("<b>$1 to $2</b>")  # MathJax has had its chance by now.
-        check_completion(notebook)
-        check_restart(notebook)
-        notebook.screenshots("interrupted")
+def check_front_end(page, server, front_end, folder):
+    name = f"{front_end}.ipynb"  # A file of its own has a kernel of its own.
+    shutil.copy(Path(folder, "quickstart.ipynb"), Path(folder, name))
+    notebook = Notebook(page, server, front_end, name)
+    if front_end == "notebook":
+        check_logo(notebook)
+    notebook.command("notebook:run-all-cells")
+    check_rich_outputs(notebook)
+    notebook.screenshots(f"{front_end}-quickstart")
+    typed = check_input_and_literal_text(notebook)
+    check_progress_and_interrupt(notebook)
+    expect(typed).to_have_text("<b>$1 to $2</b>")  # MathJax has had its chance by now.
+    check_completion(notebook)
+    check_help(notebook)
+    check_restart(notebook)
+    notebook.screenshots(f"{front_end}-interrupted")
 
-        notebook = Notebook(page, server, "untrusted.ipynb")
-        assert page.evaluate("window.jupyterapp.shell.currentWidget.model.cells.get(2).trusted") is False
-        check_rich_outputs(notebook)
-        notebook.screenshots("untrusted")
+    notebook = Notebook(page, server, front_end, "untrusted.ipynb")
+    assert page.evaluate("window.jupyterapp.shell.currentWidget.model.cells.get(2).trusted") is False
+    check_rich_outputs(notebook)
+    notebook.screenshots(f"{front_end}-untrusted")
+
+
+def main(chromium, folder):
+    with jupyter_server(folder) as server, new_page(chromium) as page:
+        for front_end in FRONT_ENDS:
+            check_front_end(page, server, front_end, folder)
 
 
 if __name__ == "__main__":
