@@ -182,23 +182,63 @@ func TestNotesAndBound(t *testing.T) {
 	}
 }
 
-func TestNoteOnAMethodThatJSONMisses(t *testing.T) {
-	const method = "func (%s) MarshalJSON() ([]byte, error) { return []byte(`7`), nil }\n"
-	const encode = "string(must(json.Marshal(%s(1))))"
+func TestJSONSeesLateMethods(t *testing.T) {
 	n := newNotebook(t, Config{})
-	n.run(`import "encoding/json"; type A int; type B int`)
+	n.run(`import "encoding/json"
+type Score int
+type Key struct{ N int }
+type Base struct{ N int }
+type Outer struct{ Base }
+type Row struct {
+	S    Score
+	Opt  Score ` + "`json:\",omitzero\"`" + `
+	All  []Score
+	P    *Score
+}
+func encode(v any) string {
+	text, err := json.Marshal(v)
+	if err != nil {
+		return "refused"
+	}
+	return string(text)
+}
+row := Row{1, 2, []Score{3}, new(Score)}`)
+	for _, c := range []struct{ method, value, before, after string }{
+		{"func (s Score) IsZero() bool { return s == 2 }", "row", `{"S":1,"Opt":2,"All":[3],"P":0}`, `{"S":1,"All":[3],"P":0}`},
+		{"func (Score) MarshalJSON() ([]byte, error) { return []byte(`7`), nil }", "row", `{"S":1,"All":[3],"P":0}`, `{"S":7,"All":[7],"P":7}`},
+		{"func (*Score) MarshalJSON() ([]byte, error) { return []byte(`8`), nil }", "row", `{"S":7,"All":[7],"P":7}`, `{"S":1,"All":[8],"P":8}`},
+		{"func (Key) MarshalText() ([]byte, error) { return []byte(`k`), nil }", "map[Key]int{{}: 1}", "refused", `{"k":1}`},
+		{"func (Base) MarshalJSON() ([]byte, error) { return []byte(`9`), nil }", "[]any{Outer{}}", `[{"N":0}]`, "[9]"},
+	} {
+		encode := "encode(" + c.value + ")"
+		before := n.run(encode).Values[0]
+		n.run(c.method)
+		if after := n.run(encode).Values[0]; before != c.before || after != c.after {
+			t.Errorf("%s: got %s and then %s, want %s and then %s", c.method, before, after, c.before, c.after)
+		}
+	}
+}
+
+func TestNoteOnAMethodThatGobMisses(t *testing.T) {
+	const (
+		setup  = `import ("bytes"; "encoding/gob"; "strings"); type A int; type B int`
+		method = "func (%s) GobEncode() ([]byte, error) { return []byte(`own form`), nil }\n"
+		encode = "var b bytes.Buffer\ngob.NewEncoder(&b).Encode(%s(1))\nstrings.Contains(b.String(), `own form`)"
+	)
+	n := newNotebook(t, Config{})
+	n.run(setup)
 	for range 2 {
-		if result := n.run(fmt.Sprintf(method+encode, "A", "A")); result.Values[0] != "7" || len(result.Notes) > 0 {
+		if result := n.run(fmt.Sprintf(method+encode, "A", "A")); result.Values[0] != true || len(result.Notes) > 0 {
 			t.Errorf("a method that comes in time gave %v", result)
 		}
 	}
 	n.run(fmt.Sprintf(encode, "B"))
-	if notes := n.run(fmt.Sprintf(method, "B")).Notes; len(notes) != 1 || !strings.Contains(notes[0], "miss the new MarshalJSON") {
+	if notes := n.run(fmt.Sprintf(method, "B")).Notes; len(notes) != 1 || !strings.Contains(notes[0], "miss the new GobEncode") {
 		t.Errorf("a late method gave the notes %q", notes)
 	}
 	n.Reset()
-	n.run(`import "encoding/json"; type B int`)
-	if result := n.run(fmt.Sprintf(method+encode, "B", "B")); result.Values[0] != "7" || len(result.Notes) > 0 {
+	n.run(setup)
+	if result := n.run(fmt.Sprintf(method+encode, "B", "B")); result.Values[0] != true || len(result.Notes) > 0 {
 		t.Errorf("following the note gave %v", result)
 	}
 }

@@ -222,10 +222,10 @@ func (c *Checked) Commit() {
 	for _, m := range c.methods {
 		if m.receiver.stub != nil && m.receiver.methods[m.entity.Name] != m.entity {
 			c.notebook.epoch++
-			c.warnOfEncoders(m)
+			c.warnOfGob(m)
 		}
 	}
-	c.notebook.encodesJSON = c.notebook.encodesJSON || slices.ContainsFunc(jsonEncoders, c.Mentions)
+	c.notebook.usesGob = c.notebook.usesGob || slices.ContainsFunc(gobCoders, c.Mentions)
 	for _, d := range c.order {
 		d.definition.epoch = c.notebook.epoch
 		if d.entity == d.fresh || d.kind != Variable {
@@ -255,16 +255,17 @@ func (c *Checked) Commit() {
 	}
 }
 
-// jsonEncoders choose how to encode a type once, by whether it then has jsonMethods.
+// gobCoders choose how to treat a type once, by whether it then has gobMethods. Streams refer to that choice, so it
+// cannot be undone.
 var (
-	jsonEncoders = []string{"encoding/json.Marshal", "encoding/json.MarshalIndent", "(*encoding/json.Encoder).Encode"}
-	jsonMethods  = []string{"MarshalJSON", "MarshalText"}
+	gobCoders  = []string{"encoding/gob.NewEncoder", "encoding/gob.NewDecoder", "encoding/gob.Register", "encoding/gob.RegisterName"}
+	gobMethods = []string{"GobEncode", "GobDecode", "MarshalBinary", "UnmarshalBinary"}
 )
 
-// warnOfEncoders notes a new method of an earlier type that encoding/json may never see.
-func (c *Checked) warnOfEncoders(m declaredMethod) {
-	if c.notebook.encodesJSON && slices.Contains(jsonMethods, m.entity.Name) {
-		const format = "if encoding/json has already encoded %s, it will miss the new %s. Run %%reset, and declare the method before encoding."
+// warnOfGob notes a new method of an earlier type that encoding/gob may never see.
+func (c *Checked) warnOfGob(m declaredMethod) {
+	if c.notebook.usesGob && slices.Contains(gobMethods, m.entity.Name) {
+		const format = "if encoding/gob has already met %s, it will miss the new %s. Run %%reset, and declare the method first."
 		c.warnings = append(c.warnings, fmt.Sprintf(format, m.receiver.Name, m.entity.Name))
 	}
 }

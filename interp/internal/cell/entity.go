@@ -99,8 +99,8 @@ type Notebook struct {
 	lastID  int
 	// epoch counts the methods that types have gained after their own cell, each of which may change what earlier source means.
 	epoch int
-	// encodesJSON is set once a cell has mentioned one of jsonEncoders.
-	encodesJSON bool
+	// usesGob is set once a cell has mentioned one of gobCoders.
+	usesGob bool
 }
 
 // NewNotebook returns a notebook with no names but the prelude's.
@@ -111,7 +111,7 @@ func NewNotebook(catalog *library.Catalog, sizes types.Sizes) *Notebook {
 // Reset forgets all names, and then imports paths under their last elements.
 func (n *Notebook) Reset(paths []string) {
 	clear(n.names)
-	n.encodesJSON = false
+	n.usesGob = false
 	for _, path := range paths {
 		e := n.newEntity(path[strings.LastIndexByte(path, '/')+1:], Package)
 		e.path = path

@@ -22,6 +22,7 @@ type module struct {
 	_           [6][]byte
 	_           [7]uintptr
 	data, edata unsafe.Pointer
+	bss, ebss   unsafe.Pointer // the variables that start as zero
 }
 
 //go:linkname lastModule runtime.lastmoduledatap
@@ -40,7 +41,11 @@ type unused struct{}
 // landmark is among the program's variables, and holds an itab that is in the runtime's table.
 var landmark fmt.Stringer = time.Duration(0)
 
-const wordSize = unsafe.Sizeof(uintptr(0))
+const (
+	wordSize = unsafe.Sizeof(uintptr(0))
+	// leastAddress tells addresses from counts and flags.
+	leastAddress = 1 << 20
+)
 
 // variables returns the program's initialised variables that hold pointers, as words.
 //
@@ -67,7 +72,7 @@ var itabTable = sync.OnceValue(func() *uintptr {
 	words := variables()
 	known := *(*uintptr)(unsafe.Pointer(&landmark))
 	for i, address := range words {
-		if address > 1<<20 && address%wordSize == 0 && isItabTable(address, known) {
+		if address > leastAddress && address%wordSize == 0 && isItabTable(address, known) {
 			return &words[i]
 		}
 	}

@@ -105,6 +105,7 @@ func (r *Registry) setTable(t reflect.Type, methods []Method, boxed *table) erro
 		header.methodCount, header.exported = uint16(len(rows)), uint16(exported)
 		if tab.used {
 			reviseRecords(t)
+			forgetEncoders()
 		}
 	}
 	tab.used = true
