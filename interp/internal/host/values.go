@@ -39,6 +39,9 @@ func (f *Frame) Slice(x reflect.Value, given [3]bool, bounds []reflect.Value) re
 	switch {
 	case low < 0 || low > high || high > most || most > int64(limit):
 		f.Panic(sliceError(all, given[2], limit, x.Kind() == reflect.Slice))
+	case x.Kind() == reflect.String && low == high:
+		empty := x.String()[low:high] // As an interface value it would lose its address.
+		return rtype.Retype(reflect.ValueOf(&empty).Elem(), x.Type())
 	case x.Kind() == reflect.String:
 		return rtype.Retype(reflect.ValueOf(x.String()[low:high]), x.Type())
 	case given[2]:

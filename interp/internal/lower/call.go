@@ -217,7 +217,7 @@ func (f *function) callDirectly(instr *ssa.Call, callee *function, out []reflect
 	callee.calledDirectly = true
 	var texts []string
 	for _, arg := range staticArguments(instr.Common()) {
-		if byAddress(f.typeOf(arg)) {
+		if f.byAddress(f.typeOf(arg)) {
 			texts = append(texts, f.address(f.dynamic(arg)))
 		} else {
 			texts = append(texts, f.value(arg))

@@ -70,6 +70,8 @@ type compilation struct {
 	main    *ssa.Package
 	types   *rtype.Converter
 	program *Program
+	// usesUnsafe is set if the cell can see the addresses of strings.
+	usesUnsafe bool
 
 	// lasting has the functions that may outlive the cell. Its statements are in a unit of
 	// their own, so that the functions do not keep the variables that only those mention.
@@ -93,13 +95,14 @@ func refuse(format string, args ...any) { panic(refusal{fmt.Errorf(format, args.
 // Compile lowers a cell. It changes nothing that earlier cells can see. Its error is cell.Problems.
 func (c *Compiler) Compile(checked *cell.Checked) (program *Program, err error) {
 	comp := &compilation{
-		Compiler: c,
-		cell:     checked,
-		program:  &Program{},
-		funcs:    map[*ssa.Function]*host.Func{},
-		defining: map[*host.Func]*ssa.Function{},
-		flags:    map[*host.Func]*bool{},
-		locals:   map[*types.TypeName]rtype.Identity{},
+		Compiler:   c,
+		cell:       checked,
+		usesUnsafe: checked.UsesUnsafe(),
+		program:    &Program{},
+		funcs:      map[*ssa.Function]*host.Func{},
+		defining:   map[*host.Func]*ssa.Function{},
+		flags:      map[*host.Func]*bool{},
+		locals:     map[*types.TypeName]rtype.Identity{},
 	}
 	comp.types = &rtype.Converter{Registry: c.registry, Identify: comp.identify, Plain: cell.Plain}
 	defer func() {

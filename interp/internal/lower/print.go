@@ -12,15 +12,18 @@ import (
 )
 
 // byAddress reports whether a direct call passes a parameter by its address. Yaegi does not
-// copy an argument that it takes for zero, which turns -0.0 into 0.
-func byAddress(t reflect.Type) bool {
+// copy an argument that it takes for zero, which turns -0.0 into 0. It also takes the address from an
+// empty string, which only unsafe can see, so only a cell that uses unsafe pays for keeping that.
+func (c *compilation) byAddress(t reflect.Type) bool {
 	switch t.Kind() {
 	case reflect.Float32, reflect.Float64, reflect.Complex64, reflect.Complex128:
 		return true
+	case reflect.String:
+		return c.usesUnsafe
 	case reflect.Array:
-		return byAddress(t.Elem())
+		return c.byAddress(t.Elem())
 	case reflect.Struct:
-		return slices.ContainsFunc(slices.Collect(t.Fields()), func(field reflect.StructField) bool { return byAddress(field.Type) })
+		return slices.ContainsFunc(slices.Collect(t.Fields()), func(field reflect.StructField) bool { return c.byAddress(field.Type) })
 	}
 	return false
 }
@@ -32,7 +35,7 @@ func (f *function) print(w *strings.Builder) {
 	var prologue []string
 	for _, v := range inputs(f.fn) {
 		r := f.assigned[v]
-		if f.calledDirectly && byAddress(r.typ) {
+		if f.calledDirectly && f.byAddress(r.typ) {
 			params = append(params, "a"+r.name+" "+f.typeName(reflect.PointerTo(r.typ)))
 			variables, prologue = append(variables, r), append(prologue, r.name+" = *a"+r.name)
 		} else {
@@ -89,7 +92,7 @@ func (f *function) code(call func([]reflect.Value) []reflect.Value) *host.Code {
 	}
 	var addressed []int
 	for i, v := range inputs(f.fn) {
-		if f.calledDirectly && byAddress(f.assigned[v].typ) {
+		if f.calledDirectly && f.byAddress(f.assigned[v].typ) {
 			addressed = append(addressed, i+1)
 		}
 	}
