@@ -51,6 +51,9 @@ type Config struct {
 	// Stderr, if set, takes the output of print and println, and of fmt.Fprint* to the present os.Stderr.
 	// A caller that captures both streams can keep them in order through it.
 	Stderr io.Writer
+	// BackgroundStdout, if set, takes the output of fmt to the present os.Stdout from goroutines that are [InBackground].
+	// Once in the file, it could not be told from the running cell's.
+	BackgroundStdout io.Writer
 	// OnBackgroundError is told of a goroutine that fails after its cell has ended. It is called on that goroutine.
 	OnBackgroundError func(*Error)
 }
@@ -73,7 +76,7 @@ func New(cfg Config) (*Interpreter, error) {
 		return nil, fmt.Errorf("interp: cells cannot run with %s on %s: %w", runtime.Version(), runtime.GOARCH, err)
 	}
 	in := &Interpreter{imports: slices.Clone(cfg.Imports), machine: host.NewMachine()}
-	in.machine.Stderr = cfg.Stderr
+	in.machine.Stderr, in.machine.BackgroundStdout = cfg.Stderr, cfg.BackgroundStdout
 	own := Library{Symbols: [][]Symbol{std.Generics, in.prelude(cfg.Hook)}}
 	catalog, err := library.NewCatalog(slices.Concat(std.Libraries, cfg.Libraries, []Library{own})...)
 	if err != nil {
@@ -143,6 +146,9 @@ func (in *Interpreter) Names() []string {
 // Captured returns what a function value made by a cell holds: the addresses of the local variables
 // that a closure uses, or a method value's receiver. It returns nil for any other function.
 func Captured(fn reflect.Value) []reflect.Value { return host.Captured(fn) }
+
+// InBackground reports whether the calling goroutine is in the code of cells, but does not work for the running one.
+func InBackground() bool { return host.InBackground() }
 
 // Hold tells fn whether the cells' code is running on a goroutine other than the current cell's own,
 // and makes callbacks into that code, such as a timer's, wait until fn returns. So if busy is

@@ -62,10 +62,6 @@ func (k *kernel) execute(r *request) (object, error) {
 
 func (k *kernel) runCell(ctx context.Context, q executeRequest) (payload []object, err *eval.Error) {
 	payload = []object{}
-	// Clients poll with silent requests that have only user_expressions. Those must not cost a goroutine its output.
-	if q.Silent && strings.TrimSpace(q.Code) != "" {
-		defer k.out.mute()()
-	}
 	bug := eval.Guard(func() {
 		if name := helpSubject(q.Code); name != "" {
 			page := k.evaluator.Inspect(name, len(name))

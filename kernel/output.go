@@ -44,9 +44,6 @@ type runningCell struct {
 	count   int
 	result  string
 	ended   chan struct{}
-
-	muted  bool            // the code of a silent request is running
-	hidden map[string]bool // the ids of the displays that were dropped meanwhile
 }
 
 type textRun struct {
@@ -78,19 +75,6 @@ func (o *output) begin(r *request, options executeRequest, count int) {
 	}
 }
 
-// mute drops the running cell's output until unmute. What other goroutines print cannot be told from it, so the time
-// between should be short.
-func (o *output) mute() (unmute func()) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	o.cell.muted, o.cell.hidden = true, map[string]bool{}
-	return func() {
-		o.mu.Lock()
-		defer o.mu.Unlock()
-		o.cell.muted = false
-	}
-}
-
 // end sends all that the cell printed, and returns the text of its result.
 func (o *output) end() (result string) {
 	o.mu.Lock()
@@ -115,19 +99,8 @@ func (o *output) publish(parent *wire.Message, msgType string, content object) {
 	o.publisher.Publish(o.session.Encode(o.session.New(msgType, parent, content), topic))
 }
 
-// emit runs send under the lock, once subscribers have room, unless the running cell is muted.
+// emit runs send under the lock, once subscribers have room.
 func (o *output) emit(send func()) {
-	o.whenRoom(func() {
-		if !o.muted() {
-			send()
-		}
-	})
-}
-
-func (o *output) muted() bool { return o.cell != nil && o.cell.muted }
-
-// whenRoom runs send under the lock, once subscribers have room.
-func (o *output) whenRoom(send func()) {
 	ctx := context.Background()
 	o.mu.Lock()
 	if o.cell != nil {
@@ -226,24 +199,13 @@ func displayContent(d eval.Display) object {
 // Display implements eval.Sink.
 func (o *output) Display(d eval.Display) {
 	content := displayContent(d)
-	o.whenRoom(func() {
-		if o.muted() {
-			o.cell.hidden[d.ID] = true
-		} else {
-			o.showLocked("display_data", content)
-		}
-	})
+	o.emit(func() { o.showLocked("display_data", content) })
 }
 
-// Update implements eval.Sink. An earlier cell's display, such as that of a Fit in the background, is updated even while
-// a silent request runs.
+// Update implements eval.Sink.
 func (o *output) Update(d eval.Display) {
 	content := displayContent(d)
-	o.whenRoom(func() {
-		if o.cell == nil || !o.cell.hidden[d.ID] {
-			o.showLocked("update_display_data", content)
-		}
-	})
+	o.emit(func() { o.showLocked("update_display_data", content) })
 }
 
 // Clear implements eval.Sink.

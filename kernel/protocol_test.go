@@ -68,12 +68,12 @@ func TestSilentAndUserExpressions(t *testing.T) {
 	})
 }
 
-// The evaluator's sink cannot tell who calls it, so these requests stand in for a goroutine of the first cell.
+// What the evaluator lets through during a silent request, it has from a goroutine of the first cell.
 func TestSilentRequestsSpareAnEarlierCellsOutput(t *testing.T) {
 	c := startKernel(t).connect()
 	first := c.start("display bar 1")
 	c.finish(first)
-	c.shell.call("execute_request", object{"code": "display own 1\nupdate own 2\nprint own\nupdate bar 2", "silent": true})
+	c.shell.call("execute_request", object{"code": "print own\nupdate bar 2\nwarn beside", "silent": true})
 	c.shell.call("execute_request", object{"code": "", "silent": true, "user_expressions": object{"poll": "print meanwhile"}})
 	last := c.start("")
 	var got []string
@@ -83,7 +83,8 @@ func TestSilentRequestsSpareAnEarlierCellsOutput(t *testing.T) {
 		}
 	}
 	equal(t, "the first cell's later output", got, []string{
-		`{"data":{"text/plain":"2"},"metadata":{},"transient":{"display_id":"bar"}}`, `{"name":"stdout","text":"meanwhile"}`,
+		`{"data":{"text/plain":"2"},"metadata":{},"transient":{"display_id":"bar"}}`,
+		`{"name":"stderr","text":"beside"}`, `{"name":"stdout","text":"meanwhile"}`,
 	})
 }
 

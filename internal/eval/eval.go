@@ -66,7 +66,7 @@ type Language struct {
 type Cell struct {
 	Code   string
 	Count  int  // the execution count, by which errors and stack traces name the cell
-	Silent bool // show no result, model summary or memory table
+	Silent bool // send none of its output to the sink, which still gets that of earlier cells
 }
 
 // An Outcome is how a cell ended.

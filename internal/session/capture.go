@@ -12,6 +12,7 @@ import (
 
 	"gradbook/internal/descriptor"
 	"gradbook/internal/eval"
+	"gradbook/interp"
 )
 
 // An output is the cells' view of the sink. It captures standard output and standard error, and delivers what
@@ -20,18 +21,21 @@ type output struct {
 	eval.Sink
 	stdout, stderr *capture
 	original       *os.File // where descriptor 1 led before
+
+	muted  atomic.Bool // a silent request is running
+	hidden sync.Map    // the ids of the displays that it has made
 }
 
 func captureOutput(sink eval.Sink) (*output, error) {
 	o := &output{Sink: sink}
 	var err error
-	if o.stdout, err = newCapture(&os.Stdout, func(text string) { sink.Stream(eval.Stdout, text) }); err != nil {
+	if o.stdout, err = newCapture(&os.Stdout, func(text string) { o.Stream(eval.Stdout, text) }); err != nil {
 		return nil, err
 	}
 	o.stderr, err = newCapture(&os.Stderr, func(text string) {
 		// Two pipes do not keep their order. This at least puts no complaint before the output that led to it.
 		o.stdout.flush()
-		sink.Stream(eval.Stderr, text)
+		o.Stream(eval.Stderr, text)
 	})
 	if err != nil {
 		return nil, err
@@ -39,7 +43,7 @@ func captureOutput(sink eval.Sink) (*output, error) {
 	if o.original, err = descriptor.Redirect(descriptor.Stdout, o.stdout.pipe); err != nil {
 		return nil, err
 	}
-	log.SetOutput(o)
+	log.SetOutput(printer{o, eval.Stderr})
 	return o, o.repair()
 }
 
@@ -57,15 +61,49 @@ func (o *output) print(name eval.Stream, text string) {
 	o.Stream(name, text)
 }
 
-// Write prints on standard error in exact order with standard output, which the pipes cannot do.
-func (o *output) Write(text []byte) (int, error) {
-	o.print(eval.Stderr, string(text))
+// A printer writes on one stream in exact order with the other, and on its caller's goroutine. The pipes can do neither.
+type printer struct {
+	output *output
+	name   eval.Stream
+}
+
+func (p printer) Write(text []byte) (int, error) {
+	p.output.print(p.name, string(text))
 	return len(text), nil
 }
 
-func (o *output) Display(d eval.Display) {
+// mute drops output until unmute, except what is known to come from a goroutine of an earlier cell.
+func (o *output) mute() (unmute func()) {
 	o.flush()
+	o.muted.Store(true)
+	return func() {
+		o.flush()
+		o.muted.Store(false)
+		o.hidden.Clear()
+	}
+}
+
+func (o *output) drops() bool { return o.muted.Load() && !interp.InBackground() }
+
+func (o *output) Stream(name eval.Stream, text string) {
+	if !o.drops() {
+		o.Sink.Stream(name, text)
+	}
+}
+
+func (o *output) Display(d eval.Display) {
+	if o.flush(); o.drops() {
+		o.hidden.Store(d.ID, true)
+		return
+	}
 	o.Sink.Display(d)
+}
+
+// Update goes by the display and not by the goroutine, since timers redraw progress bars.
+func (o *output) Update(d eval.Display) {
+	if _, hidden := o.hidden.Load(d.ID); !hidden {
+		o.Sink.Update(d)
+	}
 }
 
 func (o *output) Result(d eval.Display) {
@@ -74,8 +112,9 @@ func (o *output) Result(d eval.Display) {
 }
 
 func (o *output) Clear(wait bool) {
-	o.flush()
-	o.Sink.Clear(wait)
+	if o.flush(); !o.drops() {
+		o.Sink.Clear(wait)
+	}
 }
 
 func (o *output) close() error {

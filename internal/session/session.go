@@ -55,9 +55,10 @@ func Start(sink eval.Sink) (eval.Evaluator, error) {
 		return nil, fmt.Errorf("cannot capture output: %w", err)
 	}
 	s.interpreter, err = interp.New(interp.Config{
-		Libraries: symbols.Libraries,
-		Imports:   preimported,
-		Stderr:    s.output,
+		Libraries:        symbols.Libraries,
+		Imports:          preimported,
+		Stderr:           printer{s.output, eval.Stderr},
+		BackgroundStdout: printer{s.output, eval.Stdout},
 		Hook: func(index int) error {
 			c := s.running.Load()
 			return c.runMagic(c.hooked[index])
@@ -110,6 +111,10 @@ func (s *session) ask(ctx context.Context, prompt string, password bool) (string
 // Execute implements [eval.Evaluator].
 func (s *session) Execute(ctx context.Context, request eval.Cell) eval.Outcome {
 	c := &cell{session: s, Cell: request, ctx: ctx}
+	// Clients poll with silent requests that have no code. Those must not cost a goroutine any output.
+	if request.Silent && strings.TrimSpace(request.Code) != "" {
+		defer s.output.mute()()
+	}
 	s.machine.Memory.ResetPeak()
 	s.machine.Host.ResetPeak()
 	var outcome eval.Outcome

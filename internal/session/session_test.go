@@ -3,6 +3,7 @@ package session
 import (
 	"context"
 	"fmt"
+	"log"
 	"strings"
 	"testing"
 
@@ -114,6 +115,37 @@ func TestSilentCellShowsNothing(t *testing.T) {
 	outcome := n.Execute(context.Background(), eval.Cell{Code: "m := dl.Sequential(dl.Shape{2}, dl.Dense(1))\n1", Silent: true})
 	wantEqual(t, outcome.Err, nil)
 	wantEqual(t, n.soFar(), "")
+}
+
+func TestSilentCellSparesOnlyTheBackground(t *testing.T) {
+	n := open(t)
+	n.run(`import ("log"; "os"; "time")
+log.SetFlags(0)
+func chatter(who string) {
+	fmt.Print(who, " 1,")
+	fmt.Fprintf(os.Stdout, "%s 2,", who)
+	fmt.Fprint(os.Stderr, who, " 3,")
+	log.Print(who, " 4")
+	display.Show(who + " 5")
+}
+start, done := make(chan bool), make(chan bool)
+go func() { <-start; chatter("goroutine"); done <- true }()
+timer := time.AfterFunc(time.Hour, func() { chatter("timer"); done <- true })`)
+	defer log.SetFlags(log.LstdFlags)
+	outcome := n.Execute(context.Background(), eval.Cell{Silent: true, Code: `chatter("own")
+os.Stdout.WriteString("own")
+start <- true; <-done
+go func() { chatter("own goroutine"); done <- true }(); <-done
+timer.Reset(0); <-done
+display.Progress("own", 1).Add(1)
+display.Clear(false)
+!echo own`})
+	wantEqual(t, outcome.Err, nil)
+	const each = "@ 1,@ 2,@ 3,@ 4\n@ 5"
+	r := n.run(`fmt.Print("later")`)
+	wantEqual(t, r.text(""), strings.ReplaceAll(each, "@", "goroutine")+strings.ReplaceAll(each, "@", "timer")+"later")
+	wantEqual(t, r.kinds(), "stdout stderr display stdout stderr display stdout")
+	wantEqual(t, n.updates, 0)
 }
 
 func TestStdin(t *testing.T) {

@@ -41,6 +41,8 @@ func (e *evaluator) Execute(ctx context.Context, cell eval.Cell) eval.Outcome {
 		}
 		if verb == "peak" {
 			outcome.Memory.CellPeak, _ = strconv.ParseInt(argument, 10, 64)
+		} else if cell.Silent && (verb == "print" || verb == "result") {
+			continue
 		} else if !e.show(verb, argument) {
 			if outcome.Err = e.act(ctx, verb, argument); outcome.Err != nil {
 				break

@@ -22,6 +22,9 @@ type Machine struct {
 	// Stderr, if not nil, takes what cells print to the file that is os.Stderr when the machine is made.
 	Stderr     io.Writer
 	stderrFile *os.File
+	// BackgroundStdout likewise takes what goroutines in the background print to os.Stdout through package fmt.
+	BackgroundStdout io.Writer
+	stdoutFile       *os.File
 
 	// entering is held to count a goroutine that compiled code brings in, and by Hold.
 	entering sync.RWMutex
@@ -39,7 +42,7 @@ var ballast = sync.OnceValue(func() []byte { return make([]byte, 12<<20) })
 
 // NewMachine returns a machine with no cell running.
 func NewMachine() *Machine {
-	m := &Machine{ballast: ballast(), stderrFile: os.Stderr}
+	m := &Machine{ballast: ballast(), stderrFile: os.Stderr, stdoutFile: os.Stdout}
 	m.idle = m.newCell(context.Background(), nil)
 	m.idle.over = true
 	m.current.Store(m.idle)

@@ -11,7 +11,7 @@ import (
 )
 
 // StandIns replace the compiled functions that would end the kernel, that an interrupt
-// could not end, or that write to Machine.Stderr. They are keyed by types.Func.FullName.
+// could not end, or that write to a Machine's streams. They are keyed by types.Func.FullName.
 var StandIns = map[string]any{
 	"os.Exit":      Exit,
 	"syscall.Exit": Exit,
@@ -25,6 +25,10 @@ var StandIns = map[string]any{
 	"(*log.Logger).Fatal":   func(l *log.Logger, v ...any) { fatal(l, fmt.Sprint(v...)) },
 	"(*log.Logger).Fatalf":  func(l *log.Logger, format string, v ...any) { fatal(l, fmt.Sprintf(format, v...)) },
 	"(*log.Logger).Fatalln": func(l *log.Logger, v ...any) { fatal(l, fmt.Sprintln(v...)) },
+
+	"fmt.Print":   func(v ...any) (int, error) { return fmt.Fprint(redirected(os.Stdout), v...) },
+	"fmt.Printf":  func(format string, v ...any) (int, error) { return fmt.Fprintf(redirected(os.Stdout), format, v...) },
+	"fmt.Println": func(v ...any) (int, error) { return fmt.Fprintln(redirected(os.Stdout), v...) },
 
 	"fmt.Fprint": func(w io.Writer, v ...any) (int, error) { return fmt.Fprint(redirected(w), v...) },
 	"fmt.Fprintf": func(w io.Writer, format string, v ...any) (int, error) {
@@ -49,12 +53,18 @@ func fatal(logger *log.Logger, message string) {
 	Exit(1)
 }
 
-// redirected returns the machine's Stderr in place of the file that it stands for.
+// redirected returns one of the machine's streams in place of the file that it stands for.
 func redirected(w io.Writer) io.Writer {
-	if file, ok := w.(*os.File); ok {
-		if t := currentThread(); t != nil && t.cell.machine.Stderr != nil && file == t.cell.machine.stderrFile {
-			return t.cell.machine.Stderr
-		}
+	file, ok := w.(*os.File)
+	t := currentThread()
+	if !ok || t == nil {
+		return w
+	}
+	switch m := t.cell.machine; {
+	case m.Stderr != nil && file == m.stderrFile:
+		return m.Stderr
+	case m.BackgroundStdout != nil && file == m.stdoutFile && t.inBackground():
+		return m.BackgroundStdout
 	}
 	return w
 }

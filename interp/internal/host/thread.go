@@ -100,6 +100,17 @@ func (f *Frame) RunStaged(site *Site, step func(*Frame, []reflect.Value)) {
 // CurrentCell returns the cell that the calling goroutine works for. It must be in a cell's code.
 func CurrentCell() *Cell { return currentThread().cell }
 
+// InBackground reports whether the calling goroutine is in the code of cells, but does not work for the running one.
+func InBackground() bool {
+	t := currentThread()
+	return t != nil && t.inBackground()
+}
+
+func (t *thread) inBackground() bool {
+	m := t.cell.machine
+	return t.stray || t.cell == m.idle || t.cell != m.current.Load()
+}
+
 // attach makes the calling goroutine a thread. The caller has counted it.
 func (c *Cell) attach() *thread {
 	t := &thread{id: goroutineID(), cell: c}
