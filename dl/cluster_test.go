@@ -66,6 +66,8 @@ func clusterRuns(t *testing.T, cluster *dl.Cluster) (outcomes []outcome) {
 		{images, blobs(23, 3, 2, 5, 5), dl.Training{Epochs: 6, Batch: 7, Clip: 1, Validation: wrong, Stop: dl.Stop{Patience: 2}}},
 		{tagger, tags, dl.Training{Epochs: 2, Batch: 7, Validation: tags}},
 		{tagger, tags, dl.Training{Epochs: 1, Batch: 2, Validation: tags}},
+		{shapeShifter(), blobs(15, 3, 6), dl.Training{Batch: 5, Validation: blobs(4, 3, 6)}},
+		{shapeShifter(), blobs(14, 3, 6), dl.Training{Batch: 3, Validation: blobs(4, 3, 6)}},
 	} {
 		var mu sync.Mutex
 		var o outcome
@@ -83,6 +85,15 @@ func clusterRuns(t *testing.T, cluster *dl.Cluster) (outcomes []outcome) {
 		outcomes = append(outcomes, o)
 	}
 	return outcomes
+}
+
+// shapeShifter has layers whose first axis is not the batch, and a weight whose gradient needs no sum on a rank with
+// one sample.
+func shapeShifter() *dl.Model {
+	return dl.Sequential(dl.Shape{6}, dl.Dense(6), dl.Custom(func(s *dl.Scope, in ...*dl.Tensor) *dl.Tensor {
+		pairs := s.Apply("drop", dl.Dropout(0.2), s.Apply("norm", dl.BatchNorm(), in[0].Tanh().Reshape(-1, 2)))
+		return pairs.Reshape(-1, 6).Add(s.Weight("shift", dl.Shape{1, 6}, dl.Uniform(-1, 1)))
+	}), dl.Dense(3))
 }
 
 func TestRanksMatchOneProcess(t *testing.T) {

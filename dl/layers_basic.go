@@ -70,7 +70,10 @@ func (l *layerSpec) dropout(s *Scope, x *graph.Value) *graph.Value {
 		return x
 	}
 	tr.salts++
-	first := int64(tr.first) * int64(x.Shape[1:].Elements())
+	var first int64
+	if r := x.Graph.Ranks; r != nil {
+		first = int64(tr.first) * int64(r.PerSample(x.Shape.Elements()))
+	}
 	return graph.Drop(graph.Dropout{P: float32(l.Rate), Salt: tr.salts, First: first}, x, tr.key)
 }
 

@@ -29,7 +29,7 @@ func NormalizeBatch(eps float32, x, gamma, beta *Value) (y, mean, variance *Valu
 func ChannelCount(x *Value) int {
 	count := x.Shape.Elements() / x.Shape.Last()
 	if r := x.Graph.Ranks; r != nil {
-		return count / x.Shape[0] * r.Total()
+		return r.PerSample(count) * r.Total()
 	}
 	return count
 }

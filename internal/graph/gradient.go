@@ -40,7 +40,7 @@ func Gradients(loss *Value, wrt []*Value) []*Value {
 		case differentiable:
 			for i, dx := range op.gradient(n, dy) {
 				if dx != nil && wanted[n.In[i]] {
-					sumOf(n.In[i]).add(dx)
+					sumOf(n.In[i]).add(placed(dx, n.In[i]))
 				}
 			}
 		default:
@@ -54,6 +54,15 @@ func Gradients(loss *Value, wrt []*Value) []*Value {
 		}
 	}
 	return grads
+}
+
+// placed gives a gradient of a leaf a node of its own, where ranks will exchange it. [SumInBuckets] orders gradients by
+// their nodes, and all ranks must agree; but on a rank with one sample, a sum over the batch is the earlier value itself.
+func placed(dx, of *Value) *Value {
+	if of.Node != nil || of.Graph.Ranks == nil {
+		return dx
+	}
+	return emit(Reshape{}, dx.Type, dx)
 }
 
 // dependents returns the float values that follow from any of sources.

@@ -23,6 +23,10 @@ func (r *Ranks) Total() (n int) {
 	return n
 }
 
+// PerSample returns one sample's part of a number of elements on this rank. A value's first axis does not tell: it
+// may have several rows for each sample.
+func (r *Ranks) PerSample(elements int) int { return elements / max(r.Samples[r.Rank], 1) }
+
 // StartSum begins to add (x) up over all ranks, into its output, which nothing but the [FinishSum] with the same Tag may
 // read. Whoever runs the graph supplies the kernels of both; devices never see them.
 type StartSum struct{ Tag int }
