@@ -121,6 +121,19 @@ func TestGrad(t *testing.T) {
 	wantMatch(t, "unused", gradients[2].Float32s(), []float32{0, 0})
 }
 
+// The square root's gradient at 0 is infinite. As in PyTorch, none of it reaches an element that was cut off.
+func TestGradOfWhatIsCutOff(t *testing.T) {
+	for name, floor := range map[string]func(*dl.Tensor) *dl.Tensor{
+		"Clamp":   func(x *dl.Tensor) *dl.Tensor { return x.Clamp(0, 9) },
+		"Maximum": func(x *dl.Tensor) *dl.Tensor { return x.Maximum(dl.Zeros()) },
+		"Minimum": func(x *dl.Tensor) *dl.Tensor { return dl.Zeros().Minimum(x.Neg()).Neg() },
+		"ReLU":    (*dl.Tensor).ReLU,
+	} {
+		_, gradients := dl.Grad(func(x ...*dl.Tensor) *dl.Tensor { return floor(x[0]).Sqrt().Sum() }, dl.FromSlice([]float32{-1, 4}))
+		wantMatch(t, name, gradients[0].Float32s(), []float32{0, 0.25})
+	}
+}
+
 func TestTensorText(t *testing.T) {
 	if got, want := dl.FromSlice([]float32{1, -2.5, 30, 4}, 2, 2).String(), "Tensor float32 [2 2]\n[[   1 -2.5]\n [  30    4]]"; got != want {
 		t.Errorf("got\n%s\nwant\n%s", got, want)

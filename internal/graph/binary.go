@@ -45,6 +45,9 @@ func Combine(fn BinaryFn, a, b *Value) *Value {
 	return emit(Binary{fn}, Floats(shape...), a, b)
 }
 
+// Where returns x where mask is positive, and 0 elsewhere. Unlike a product, it also gives 0 for an x that is not finite.
+func Where(mask, x *Value) *Value { return Combine(ReLUGrad, x, mask) }
+
 // Broadcasts returns the shape to which two shapes broadcast.
 func Broadcasts(a, b Shape) (Shape, bool) {
 	if len(a) < len(b) {
@@ -88,8 +91,11 @@ func (op Binary) gradient(n *Node, dy *Value) []*Value {
 		if op.Fn == Min {
 			half = -0.5
 		}
-		da := Combine(Mul, dy, Scale(Apply(Sign, Combine(Sub, a, b)), half, 0.5))
-		return []*Value{sumTo(da, a.Shape), sumTo(Combine(Sub, dy, da), b.Shape)}
+		order := Apply(Sign, Combine(Sub, a, b))
+		part := func(share *Value) *Value { return Where(share, Combine(Mul, dy, share)) }
+		return []*Value{sumTo(part(Scale(order, half, 0.5)), a.Shape), sumTo(part(Scale(order, -half, 0.5)), b.Shape)}
+	case ReLUGrad:
+		return []*Value{sumTo(Where(b, dy), a.Shape)}
 	case Greater, Equal:
 		return nil
 	}

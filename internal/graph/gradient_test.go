@@ -43,7 +43,7 @@ func elementwiseFormulas() []formula {
 	for _, power := range []float32{0, 1, 2, 3} {
 		list = append(list, of(fmt.Sprint("power ", power), func(v []value) value { return graph.Map(graph.Unary{Fn: graph.Pow, A: power}, v[0]) }, shape{7}))
 	}
-	for fn := graph.Add; fn <= graph.Equal; fn++ {
+	for fn := graph.Add; fn <= graph.ReLUGrad; fn++ {
 		for _, shapes := range [][]shape{{{3, 4}, {3, 4}}, {{2, 1, 4}, {3, 1}}, {{}, {2, 3}}, {{2, 3, 2, 2}, {3, 1, 2}}} {
 			list = append(list, of(fn.String(), func(v []value) value { return graph.Combine(fn, v[0], v[1]) }, shapes...))
 		}

@@ -64,7 +64,7 @@ func (op Unary) gradient(n *Node, dy *Value) []*Value {
 			dx = Combine(Mul, dy, Scale(Map(Unary{Fn: Pow, A: op.A - 1}, x), float64(op.A), 0))
 		}
 	case Clamp:
-		dx = Combine(Mul, dy, Combine(Equal, x, y))
+		dx = Where(Combine(Equal, x, y), dy)
 	case Abs:
 		dx = Combine(Mul, dy, Apply(Sign, x))
 	case Sign:
