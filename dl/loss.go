@@ -122,7 +122,7 @@ func (l *lossSpec) mean(tr *trace, output, target *Tensor) *graph.Value {
 			tr.needIndices(t, 2, "label", "BinaryCrossEntropy has 2 classes")
 			t = graph.View(t, y.Shape...)
 		}
-		each = graph.Combine(graph.Sub, graph.Apply(graph.Softplus, y), mul(y, sameShape(y, t)))
+		each = binaryCrossEntropy(tr, y, sameShape(y, t))
 	case "MSE":
 		difference := graph.Combine(graph.Sub, y, sameShape(y, target.value))
 		each = mul(difference, difference)
@@ -204,17 +204,37 @@ func crossEntropy(tr *trace, y, target *graph.Value) *graph.Value {
 		layerFailf("needs a score for each of several classes, but the output is %v; "+
 			"set Training.Loss to MSE() to predict a number, or to BinaryCrossEntropy() for yes or no", sampleOf(y))
 	}
+	logs := graph.Normalize(graph.Softmax{Log: true}, y, axis)
+	var picked *graph.Value
 	switch classes := y.Shape[axis]; {
 	case labels:
-		tr.needIndices(target, classes, "label", fmt.Sprintf("the model has %d classes", classes))
+		owner := fmt.Sprintf("the model has %d classes", classes)
+		tr.need(target, indexRule{limit: classes, noun: "label", owner: owner, remedy: asClasses(target)})
 		target = graph.Indicate(graph.View(target, slices.Delete(slices.Clone(y.Shape), axis, axis+1)...), classes)
 		if axis != len(y.Shape)-1 {
 			target = graph.ChannelsFirst(target)
 		}
-	case !slices.Equal(target.Shape, y.Shape):
+		picked = graph.Where(target, logs) // a score of -Inf rules a class out
+	case slices.Equal(target.Shape, y.Shape):
+		picked = mul(logs, floats(target))
+	default:
 		layerFailf("needs a class index for each score vector: the output is %v, the targets are %v; "+
 			"end the model with Flatten() or GlobalAvgPool() and a Dense layer, or choose another Loss", y.Shape, target.Shape)
 	}
-	picked := mul(graph.Normalize(graph.Softmax{Log: true}, y, axis), floats(target))
 	return graph.Scale(graph.Fold(graph.Sum, picked, axis), -1, 0)
+}
+
+// binaryCrossEntropy adds two terms that are never negative. The shorter softplus(y) - y·t cancels for confident scores.
+func binaryCrossEntropy(tr *trace, y, t *graph.Value) *graph.Value {
+	tr.need(t, indexRule{noun: "target", owner: "BinaryCrossEntropy takes 0 for no and 1 for yes", remedy: asClasses(t)})
+	ifYes, ifNo := graph.Apply(graph.Softplus, graph.Scale(y, -1, 0)), graph.Apply(graph.Softplus, y)
+	return add(mul(t, ifYes), mul(graph.Scale(t, -1, 1), ifNo))
+}
+
+// asClasses returns the remedy for labels out of range, if they have the type of a table's column of numbers.
+func asClasses(labels *graph.Value) string {
+	if !labels.Equal(graph.Floats(labels.Shape[0], 1)) {
+		return ""
+	}
+	return "; if datasets.CSV took the label for a number, pass it datasets.Categorical(label)"
 }

@@ -39,11 +39,12 @@ type source struct {
 	feed   int
 }
 
-// An indexRule says that a feed must hold whole numbers below a limit. The host checks it, so that the
-// error can name the sample.
+// An indexRule says that a feed must hold whole numbers below a limit or, with no limit, shares from 0 to 1. The
+// host checks it, so that the error can name the sample.
 type indexRule struct {
 	feed, limit int
 	noun, owner string // as in "label" and "the model has 10 classes"
+	remedy      string // ends the error for a value out of range
 }
 
 func newTrace() *trace {
@@ -133,22 +134,32 @@ func (tr *trace) feedOf(v *graph.Value) (feed int, ok bool) {
 	return feed, feed >= 0
 }
 
-// needIndices adds an [indexRule] for v, if v comes straight from a feed.
-func (tr *trace) needIndices(v *graph.Value, limit int, noun, owner string) {
+// need adds a rule for v, if v comes straight from a feed.
+func (tr *trace) need(v *graph.Value, rule indexRule) {
 	if feed, ok := tr.feedOf(v); ok {
-		tr.indices = append(tr.indices, indexRule{feed, limit, noun, owner})
+		rule.feed = feed
+		tr.indices = append(tr.indices, rule)
 	}
+}
+
+func (tr *trace) needIndices(v *graph.Value, limit int, noun, owner string) {
+	tr.need(v, indexRule{limit: limit, noun: noun, owner: owner})
 }
 
 // check returns the position of the first element that breaks the rule, and how it does.
 func (r indexRule) check(b Buffer) (int, error) {
 	for i := range b.size() {
 		v := b.at(i)
-		if v != math.Trunc(v) {
+		switch {
+		case r.limit == 0:
+			const rounding = 1e-5 // of targets that were computed, as by mixing two
+			if v < -rounding || v > 1+rounding {
+				return i, fmt.Errorf("%s %.7g is not from 0 to 1; %s%s", r.noun, v, r.owner, r.remedy)
+			}
+		case v != math.Trunc(v):
 			return i, fmt.Errorf("%s %.7g is not a whole number; %s", r.noun, v, r.owner)
-		}
-		if v < 0 || v >= float64(r.limit) {
-			return i, fmt.Errorf("%s %.0f is out of range; %s, numbered 0 to %d", r.noun, v, r.owner, r.limit-1)
+		case v < 0 || v >= float64(r.limit):
+			return i, fmt.Errorf("%s %.0f is out of range; %s, numbered 0 to %d%s", r.noun, v, r.owner, r.limit-1, r.remedy)
 		}
 	}
 	return 0, nil

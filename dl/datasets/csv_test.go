@@ -55,6 +55,17 @@ func TestWholeNumbersAsAQuantity(t *testing.T) {
 	equal(t, "for the trained model", targets, []float32{5, 5, 7, 7})
 }
 
+func TestManyNumberedClasses(t *testing.T) {
+	text := "size,letter\n"
+	for i := range 52 {
+		text += fmt.Sprintf("%d.5,%d\n", i, 1+i%26)
+	}
+	path, net := csvFile(t, text), dl.Sequential(dl.Shape{1}, dl.Dense(26))
+	_, err := net.Fit(t.Context(), must(CSV(path, "letter")), dl.Training{Batch: 52, Quiet: true})
+	wantError(t, err, "label 26 is out of range", "datasets.Categorical")
+	must(net.Fit(t.Context(), must(CSV(path, "letter", Categorical("letter"))), dl.Training{Quiet: true}))
+}
+
 func TestATableOfOneColumn(t *testing.T) {
 	series := must(CSV(csvFile(t, "Sales in May\nprice\n2.5\n3.5\n4.5\n"), "price"))
 	inputs, targets := all(t, Windows(series, 2))
