@@ -11,7 +11,8 @@ import (
 )
 
 // Evaluate scores the model on a dataset, under the loss that it last trained with. A model that has not
-// trained uses [CrossEntropy] where the targets are classes, and otherwise [MSE]. Evaluation needs no more
+// trained uses [CrossEntropy] where the targets are class numbers, or vectors whose classes the dataset's [Spec]
+// names; [BinaryCrossEntropy] for class numbers and one output; and otherwise [MSE]. Evaluation needs no more
 // memory than training did.
 func (m *Model) Evaluate(ctx context.Context, d Dataset) (e *Evaluation, err error) {
 	defer catch(&err)
@@ -31,7 +32,7 @@ func (m *Model) Evaluate(ctx context.Context, d Dataset) (e *Evaluation, err err
 	if err := cmp.Or(sameMeaning("the dataset", m.Spec(), d.Spec()), ctx.Err()); err != nil {
 		return nil, err
 	}
-	loss := cmp.Or(learned.Loss, m.usualLoss(f))
+	loss := cmp.Or(learned.Loss, m.usualLoss(f, len(d.Spec().Classes)))
 	r := &runner{model: m, machine: mc}
 	if r.plan, err = m.planEvaluation(mc, f, d, loss, learned.work); err != nil {
 		return nil, err
@@ -66,8 +67,8 @@ func noteOn(ctx context.Context, e *Evaluation) string {
 	return string(Failed)
 }
 
-// usualLoss returns the loss that a form's targets suggest.
-func (m *Model) usualLoss(f form) *lossSpec {
+// usualLoss returns the loss that a form's targets suggest. The data names that many classes for the first.
+func (m *Model) usualLoss(f form, classes int) *lossSpec {
 	losses := make([]Loss, len(m.outputs))
 	for i, place := range m.outputs {
 		losses[i] = CrossEntropy()
@@ -77,11 +78,22 @@ func (m *Model) usualLoss(f form) *lossSpec {
 		switch out, target := m.shapeAt(place).Shape, f.targets[i]; {
 		case target.DType == Int32 && out.accepts([]int{1}):
 			losses[i] = BinaryCrossEntropy()
+		case i == 0 && classes > 1 && len(out) == 1 && out[0] == classes && !m.isSoftmax(place):
+			// Scores for the named classes, whose targets may be one-hot.
 		case target.DType != Int32 && (out.accepts(target.Shape) || out.accepts([]int{1})):
 			losses[i] = MSE()
 		}
 	}
 	return PerOutput(losses...).description()
+}
+
+// isSoftmax reports whether a place holds probabilities, which CrossEntropy would refuse.
+func (m *Model) isSoftmax(place int) bool {
+	if place < len(m.inputs) {
+		return false
+	}
+	spec := m.layers[place-len(m.inputs)].spec
+	return cmp.Or(spec.Activation, spec).Kind == "Softmax"
 }
 
 // planEvaluation plans within what training took, if it can, and halves the batch until it fits.

@@ -113,6 +113,24 @@ func TestFromTensors(t *testing.T) {
 	equal(t, "integers", must(ints, err).Ints(), big)
 }
 
+func TestOneHotTargetsAreClasses(t *testing.T) {
+	scores, labels := dl.FromSlice([]float32{3, 2, 1, 1, 3, 2, 3, 2, 1, 1, 2, 3}, 4, 3), dl.FromInts([]int{0, 1, 2, 2})
+	net, oneHot := dl.Sequential(dl.Shape{3}, dl.Flatten()), FromTensors(scores, labels.OneHot(3))
+	equal(t, "counts", oneHot.Counts(), []int{1, 1, 2})
+	got, want := must(net.Evaluate(t.Context(), oneHot)), must(net.Evaluate(t.Context(), FromTensors(scores, labels)))
+	if got.Accuracy != 0.75 || got.Loss != want.Loss {
+		t.Errorf("got\n%v\nwant\n%v", got, want)
+	}
+	if e := must(dl.Sequential(dl.Shape{3}, dl.Softmax()).Evaluate(t.Context(), oneHot)); !(e.MSE > 0) {
+		t.Errorf("probabilities are scored as\n%v", e)
+	}
+	for _, last := range [][]float32{{0, 0}, {1, 1}, {0, 2}, {0.5, 0.5}} {
+		if classes := FromTensors(dl.Zeros(2, 1), dl.FromSlice(append([]float32{1, 0}, last...), 2, 2)).Classes(); classes != nil {
+			t.Errorf("the row %v gives classes %v", last, classes)
+		}
+	}
+}
+
 func TestSequencesGiveWhatEachGivesAlone(t *testing.T) {
 	sequences := []*dl.Tensor{dl.Randn(2, 3), dl.Randn(5, 3), dl.Randn(1, 3)}
 	labels := dl.FromInts([]int{0, 1, 0})

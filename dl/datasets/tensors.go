@@ -17,7 +17,8 @@ import (
 const maxNumberedClasses = 100_000
 
 // FromTensors returns the samples that lie along the first axis of inputs and of targets, which may be nil.
-// Targets that are a vector of whole numbers from 0 up are classes. A batch from [dl.Padded] keeps its lengths.
+// Targets that are a vector of whole numbers from 0 up, or a matrix of one-hot rows, are classes. A batch from
+// [dl.Padded] keeps its lengths.
 // On the CPU the set shares the tensors' memory; the tensors may be freed either way.
 func FromTensors(inputs, targets *dl.Tensor) *Set {
 	const op = "FromTensors"
@@ -106,16 +107,47 @@ func (s *samples) addTargets(op string, targets *dl.Tensor) {
 		data.copyTo(wordsOf(into.Targets[0], field), i*size)
 		return readInputs(ctx, i, into)
 	}
-	if len(field.Shape) > 0 {
-		return
+	switch {
+	case len(field.Shape) == 0:
+		s.findNumberedClasses(data, field)
+	case len(field.Shape) == 1 && size > 1 && size <= maxNumberedClasses:
+		s.findOneHotClasses(data, field)
 	}
+}
+
+func (s *samples) findOneHotClasses(data storage, field dl.Field) {
+	classes := field.Shape[0]
+	row, labels := make([]float32, classes), []int32(nil)
+	for i := range s.count {
+		data.copyTo(row, i*classes)
+		b := bufferOver(row, field)
+		class := max(hotPosition(b.Floats), hotPosition(b.Ints))
+		if class < 0 {
+			return
+		}
+		labels = append(labels, int32(class))
+	}
+	s.spec.Classes, s.label = numbered(classes), func(i int) int { return int(labels[i]) }
+}
+
+// hotPosition returns where a row of zeros has its only 1, and -1 for any other row.
+func hotPosition[T float32 | int32](row []T) int {
+	isSet := func(v T) bool { return v != 0 }
+	at := slices.IndexFunc(row, isSet)
+	if at < 0 || row[at] != 1 || slices.ContainsFunc(row[at+1:], isSet) {
+		return -1
+	}
+	return at
+}
+
+func (s *samples) findNumberedClasses(data storage, field dl.Field) {
 	value := func(i int) float64 {
 		var word [1]float32
 		data.copyTo(word[:], i)
 		return firstValue(bufferOver(word[:], field))
 	}
 	classes := 0
-	for i := range n {
+	for i := range s.count {
 		v := value(i)
 		if !isIndex(v, maxNumberedClasses) {
 			return
