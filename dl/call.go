@@ -63,7 +63,7 @@ func (c call) build(in []*graph.Value) *graph.Value {
 	case "Unsqueeze":
 		return graph.View(x, slices.Insert(slices.Clone(x.Shape), c.position(x, c.Ints[0], len(x.Shape)+1), 1)...)
 	case "Transpose":
-		return c.transpose(x)
+		return graph.Permute(x, c.permutation(x)...)
 	case "Slice":
 		return graph.Cut(x, c.axis(x, c.Ints[0]), c.Ints[1], c.Ints[2])
 	case "Concat":
@@ -138,12 +138,12 @@ func mean(x *graph.Value, axes ...int) *graph.Value {
 	return graph.Combine(graph.Div, sum, count)
 }
 
-func (c call) transpose(x *graph.Value) *graph.Value {
+func (c call) permutation(x *graph.Value) []int {
 	perm := c.axes(x)
 	if last := len(perm) - 1; len(c.Ints) == 0 && last > 0 {
 		perm[last-1], perm[last] = last, last-1
 	}
-	return graph.Permute(x, perm...)
+	return perm
 }
 
 // resolve replaces a length of -1 by what is left of that many elements. Where that cannot be done, the

@@ -66,6 +66,7 @@ func clusterRuns(t *testing.T, cluster *dl.Cluster) (outcomes []outcome) {
 		{images, blobs(23, 3, 2, 5, 5), dl.Training{Epochs: 6, Batch: 7, Clip: 1, Validation: wrong, Stop: dl.Stop{Patience: 2}}},
 		{tagger, tags, dl.Training{Epochs: 2, Batch: 7, Validation: tags}},
 		{tagger, tags, dl.Training{Epochs: 1, Batch: 2, Validation: tags}},
+		{normedTagger(), tags, dl.Training{Batch: 7, Validation: tags}},
 		{shapeShifter(), blobs(15, 3, 6), dl.Training{Batch: 5, Validation: blobs(4, 3, 6)}},
 		{shapeShifter(), blobs(14, 3, 6), dl.Training{Batch: 3, Validation: blobs(4, 3, 6)}},
 	} {

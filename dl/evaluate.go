@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	"gradbook/internal/ledger"
 	"gradbook/internal/machine"
@@ -76,11 +77,11 @@ func (m *Model) usualLoss(f form, classes int) *lossSpec {
 			continue
 		}
 		switch out, target := m.shapeAt(place).Shape, f.targets[i]; {
-		case target.DType == Int32 && out.accepts([]int{1}):
+		case target.DType == Int32 && slices.Equal(out, Shape{1}):
 			losses[i] = BinaryCrossEntropy()
 		case i == 0 && classes > 1 && len(out) == 1 && out[0] == classes && !m.isSoftmax(place):
 			// Scores for the named classes, whose targets may be one-hot.
-		case target.DType != Int32 && (out.accepts(target.Shape) || out.accepts([]int{1})):
+		case target.DType != Int32 && (out.accepts(target.Shape) || slices.Equal(out, Shape{1})):
 			losses[i] = MSE()
 		}
 	}

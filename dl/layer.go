@@ -165,6 +165,12 @@ func (l *layerSpec) builtin(s *Scope, in []*Tensor) *Tensor {
 		return l.upsample(in[0])
 	case "Transpose":
 		return transposeSample(in[0])
+	case "Reshape":
+		return l.reshape(in[0])
+	case "Dense":
+		if x := in[0].value; in[0].steps.along(len(x.Shape) - 1) {
+			return s.trace.wrap(l.dense(s, in[0].steps.zeroed(x))) // the steps are its features, and are used up
+		}
 	}
 	return inheritSteps(s.trace.wrap(l.keepingSteps(s, in[0])), in)
 }
@@ -180,21 +186,19 @@ func (l *layerSpec) keepingSteps(s *Scope, in *Tensor) *graph.Value {
 	case "LeakyReLU":
 		return graph.Combine(graph.Add, graph.Scale(x, l.Rate, 0), graph.Scale(graph.Apply(graph.ReLU, x), 1-l.Rate, 0))
 	case "Softmax":
-		return graph.Normalize(graph.Softmax{}, x, l.axisOf(x, classAxis(x.Shape)-1))
+		return in.steps.softmax(graph.Softmax{}, x, l.axisOf(x, classAxis(x.Shape)-1))
 	case "Dropout":
 		return l.dropout(s, x)
 	case "Flatten":
 		return graph.View(in.steps.zeroed(x), x.Shape[0], x.Shape[1:].Elements())
-	case "Reshape":
-		return l.reshape(in.steps.zeroed(x))
 	case "GlobalAvgPool", "GlobalMaxPool":
 		return l.globalPool(x, in.steps)
 	case "MeanOverSteps":
 		return meanOverSteps(x, in.steps)
 	case "BatchNorm":
-		return l.batchNorm(s, x)
+		return l.batchNorm(s, x, in.steps)
 	case "LayerNorm":
-		return l.layerNorm(s, x)
+		return l.layerNorm(s, x, in.steps)
 	case "Standardize":
 		return l.standardize(s, x)
 	case "Embedding":

@@ -85,13 +85,16 @@ func Reshape(sample Shape, options ...Option) Layer {
 	return newLayer(layerSpec{Kind: "Reshape", Shape: slices.Clone(sample)}, options)
 }
 
-func (l *layerSpec) reshape(x *graph.Value) *graph.Value {
+func (l *layerSpec) reshape(in *Tensor) *Tensor {
+	x := in.steps.zeroed(floats(in.value))
 	elements := x.Shape[1:].Elements()
 	to := graph.Floats(resolve(l.Shape, elements)...)
 	if to.Validate() != nil || to.Shape.Elements() != elements {
 		layerFailf("cannot turn %v (%d elements) into %v", sampleOf(x), elements, l.Shape)
 	}
-	return graph.View(x, Shape(to.Shape).batched(x.Shape[0])...)
+	out := in.trace.wrap(graph.View(x, Shape(to.Shape).batched(x.Shape[0])...))
+	out.steps = call{Op: "Reshape"}.stepsOf(out.value, []*Tensor{in})
+	return out
 }
 
 // Add sums its inputs, which have one shape, as a residual connection does. Use it with [Merge].
@@ -107,6 +110,9 @@ func (l *layerSpec) merge(in []*Tensor) *graph.Value {
 	axis := 0
 	if l.Kind == "Concatenate" {
 		axis = l.axisOf(first, classAxis(first.Shape)-1)
+	}
+	if slices.ContainsFunc(in, func(t *Tensor) bool { return t.steps.along(axis) }) {
+		layerFailf("cannot join padded sequences along their steps, which are axis %d of %v; choose another Axis", axis-1, sampleOf(first))
 	}
 	parts := []*graph.Value{first}
 	for _, t := range in[1:] {

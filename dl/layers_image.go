@@ -144,7 +144,7 @@ func (l *layerSpec) globalPool(x *graph.Value, seq *steps) *graph.Value {
 	spatialAxes(x)
 	seq.needLast()
 	if l.Kind == "GlobalMaxPool" {
-		return graph.View(graph.Fold(graph.Largest, seq.lowered(seq.zeroed(x)), axesFrom(2, x)...), x.Shape[:2]...)
+		return graph.View(seq.largest(x, axesFrom(2, x)...), x.Shape[:2]...)
 	}
 	return graph.View(seq.mean(x, axesFrom(2, x)...), x.Shape[:2]...)
 }

@@ -22,8 +22,8 @@ type lossSpec struct {
 func (l *lossSpec) description() *lossSpec { return l }
 
 // CrossEntropy is the loss for choosing one class: the mean over the batch, from raw scores (logits). Targets
-// are class indices, or else probabilities of the output's shape. The classes are an image's channels, and
-// otherwise the last axis.
+// are class indices, or else probabilities of the output's shape. The classes are an image's channels, also a
+// signal's if each step has a class index, and otherwise the last axis.
 func CrossEntropy() Loss { return &lossSpec{Kind: "CrossEntropy"} }
 
 // BinaryCrossEntropy is the loss for yes-or-no outputs, from raw scores (logits) and targets from 0 to 1.
@@ -112,9 +112,9 @@ func (l *lossSpec) mean(tr *trace, output, target *Tensor) *graph.Value {
 	var each *graph.Value
 	switch l.Kind {
 	case "CrossEntropy":
-		each = crossEntropy(tr, y, target.value)
+		each = crossEntropy(tr, y, target.value, seq)
 	case "BinaryCrossEntropy":
-		if op, ok := finalOp(y).(graph.Unary); ok && op.Fn == graph.Sigmoid {
+		if op, ok := finalOp(y, seq).(graph.Unary); ok && op.Fn == graph.Sigmoid {
 			layerFailf("takes raw scores and applies the sigmoid itself, but the model ends in one; remove the final Sigmoid()")
 		}
 		t := target.value
@@ -153,11 +153,16 @@ func shareOfBatch(loss *graph.Value, seq *steps, each *graph.Value) *graph.Value
 	return mul(loss, graph.Combine(graph.Div, count, graph.SumOverRanks(count)))
 }
 
-// finalOp returns the op that made v, passing over changes of shape.
-func finalOp(v *graph.Value) graph.Op {
-	for ; v.Node != nil; v = v.Node.In[0] {
+// finalOp returns the op that made v, passing over changes of shape and the product that zeroes an output's padding.
+func finalOp(v *graph.Value, seq *steps) graph.Op {
+	for masked := seq != nil; v.Node != nil; v = v.Node.In[0] {
 		switch v.Node.Op.(type) {
 		case graph.Reshape, graph.Transpose:
+		case graph.Binary:
+			if !masked {
+				return v.Node.Op
+			}
+			masked = false
 		default:
 			return v.Node.Op
 		}
@@ -181,8 +186,16 @@ func sameShape(y, target *graph.Value) *graph.Value {
 }
 
 // labelAxis returns the axis of scores that a label chooses along, and false if labels of that shape suit none.
-func labelAxis(scores, labels graph.Shape) (int, bool) {
-	for _, axis := range []int{classAxis(scores), 1} {
+func labelAxis(y *graph.Value, labels graph.Shape) (int, bool) {
+	scores := y.Shape
+	axes := []int{classAxis(scores), 1}
+	// The shapes do not tell where a signal has as many steps as classes. The layers of signals end in a transpose.
+	if y.Node != nil {
+		if last, ok := y.Node.Op.(graph.Transpose); ok && slices.Equal(last.Perm, []int{0, 2, 1}) {
+			slices.Reverse(axes)
+		}
+	}
+	for _, axis := range axes {
 		if axis > 0 && axis < len(scores) && (slices.Equal(labels, scores.With(axis, 1)) ||
 			slices.Equal(labels, slices.Delete(slices.Clone(scores), axis, axis+1))) {
 			return axis, true
@@ -191,12 +204,12 @@ func labelAxis(scores, labels graph.Shape) (int, bool) {
 	return 0, false
 }
 
-func crossEntropy(tr *trace, y, target *graph.Value) *graph.Value {
-	if op, ok := finalOp(y).(graph.Softmax); ok && !op.Log {
+func crossEntropy(tr *trace, y, target *graph.Value, seq *steps) *graph.Value {
+	if op, ok := finalOp(y, seq).(graph.Softmax); ok && !op.Log {
 		layerFailf("takes raw scores and applies the softmax itself, but the model ends in one; " +
 			"remove the final Softmax(), and call Softmax(-1) on predictions for probabilities")
 	}
-	axis, labels := labelAxis(y.Shape, target.Shape)
+	axis, labels := labelAxis(y, target.Shape)
 	if !labels {
 		axis = classAxis(y.Shape)
 	}
@@ -204,7 +217,7 @@ func crossEntropy(tr *trace, y, target *graph.Value) *graph.Value {
 		layerFailf("needs a score for each of several classes, but the output is %v; "+
 			"set Training.Loss to MSE() to predict a number, or to BinaryCrossEntropy() for yes or no", sampleOf(y))
 	}
-	logs := graph.Normalize(graph.Softmax{Log: true}, y, axis)
+	logs := seq.softmax(graph.Softmax{Log: true}, y, axis)
 	var picked *graph.Value
 	switch classes := y.Shape[axis]; {
 	case labels:

@@ -46,3 +46,14 @@ func TestBinaryCrossEntropyRefusesOtherTargets(t *testing.T) {
 		wantError(t, errorOf(stillLoss(t, shifted(0, dl.Shape{1}), dl.BinaryCrossEntropy(), dl.Zeros(2, 1), targets)), "sample 1", want)
 	}
 }
+
+func TestASignalWithAsManyStepsAsClasses(t *testing.T) {
+	scores, labels := dl.FromSlice([]float32{1, 5, 3, 2}, 1, 2, 2), dl.FromInts([]int{0, 1}, 1, 2)
+	softplus := func(x float64) float64 { return math.Log1p(math.Exp(x)) }
+	for want, net := range map[float64]*dl.Model{
+		(softplus(3-1) + softplus(5-2)) / 2: shifted(0, dl.Shape{2, 2}, dl.AvgPool(1)),
+		(softplus(5-1) + softplus(3-2)) / 2: shifted(0, dl.Shape{2, 2}),
+	} {
+		wantLosses(t, []float64{must(stillLoss(t, net, nil, scores, labels))}, []float64{want})
+	}
+}

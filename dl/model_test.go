@@ -113,6 +113,16 @@ func TestPaddingChangesNoResult(t *testing.T) {
 	}
 }
 
+// As in PyTorch, each use moves the running statistics on.
+func TestABatchNormThatIsUsedTwice(t *testing.T) {
+	net := dl.Sequential(dl.Shape{1}, dl.Custom(func(s *dl.Scope, in ...*dl.Tensor) *dl.Tensor {
+		return s.Apply("norm", dl.BatchNorm(), in[0]).Add(s.Apply("norm", dl.BatchNorm(), in[0].MulScalar(10)))
+	}))
+	must(stillLoss(t, net, dl.MSE(), dl.FromSlice([]float32{1, 3}, 2, 1), dl.Zeros(2, 1)))
+	wantMatch(t, "mean", weightsOf(net)["0.norm.running_mean"], []float32{0.9*0.1*2 + 0.1*20})
+	wantMatch(t, "variance", weightsOf(net)["0.norm.running_var"], []float32{0.9*(0.9+0.1*2) + 0.1*200})
+}
+
 func TestEmbeddingRefusesAnUnknownIndex(t *testing.T) {
 	net := dl.Sequential(dl.Shape{2}, dl.Embedding(5, 3))
 	wantError(t, errorOf(net.Predict(t.Context(), dl.FromInts([]int{0, 4, 5, 1}, 2, 2))), "sample 1", "index 5", "5 rows")

@@ -61,8 +61,8 @@ func (s *Scope) Apply(name string, layer Layer, inputs ...*Tensor) *Tensor {
 // Training reports whether the layer is being traced for a training step.
 func (s *Scope) Training() bool { return s.trace.training }
 
-// Mask returns, for one of the layer's inputs [batch steps ...], a tensor [batch steps] that is 1 at real
-// steps and 0 at padding.
+// Mask returns, for one of the layer's inputs [batch steps ...] or a tensor computed from it, a tensor [batch steps]
+// that is 1 at real steps and 0 at padding.
 func (s *Scope) Mask(input *Tensor) *Tensor {
 	input = s.trace.traced("Mask", input)
 	x := input.value
@@ -71,7 +71,10 @@ func (s *Scope) Mask(input *Tensor) *Tensor {
 	}
 	mask := x.Graph.Fill(x.Shape[:2], 1)
 	if seq := input.steps; seq != nil {
-		mask = graph.View(seq.mask(x), x.Shape[0], x.Shape[seq.axis])
+		if seq.axis != 1 {
+			failf("Mask needs a batch [batch steps ...], but the steps of shape %v are on axis %d; Transpose it first", x.Shape, seq.axis)
+		}
+		mask = graph.View(seq.mask(x), x.Shape[:2]...)
 	}
 	return s.trace.recorder.note(instruction{call: call{Op: "Mask"}}, []*Tensor{input}, s.trace.wrap(mask))
 }

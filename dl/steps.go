@@ -79,6 +79,27 @@ func (s *steps) mean(x *graph.Value, axes ...int) *graph.Value {
 	return graph.Combine(graph.Div, mean(s.zeroed(x), axes...), share)
 }
 
+// along reports whether the steps lie on that axis.
+func (s *steps) along(axis int) bool { return s != nil && s.axis == axis }
+
+// largest takes the maximum of the real positions of x across axes, which include the steps' and keep length 1. Like
+// the mean, it is 0 for a sequence that was shorter than an earlier layer's window.
+func (s *steps) largest(x *graph.Value, axes ...int) *graph.Value {
+	y := graph.Fold(graph.Largest, s.lowered(s.zeroed(x)), axes...)
+	if s == nil {
+		return y
+	}
+	return graph.Where(s.mask(y), y)
+}
+
+// softmax normalises x along an axis. If that holds the steps, padding gets no share.
+func (s *steps) softmax(op graph.Softmax, x *graph.Value, axis int) *graph.Value {
+	if !s.along(axis) {
+		return graph.Normalize(op, x, axis)
+	}
+	return s.zeroed(graph.Normalize(op, s.lowered(s.zeroed(x)), axis))
+}
+
 // needLast fails a layer that works on signals, if the steps are not along a signal's length.
 func (s *steps) needLast() {
 	if s != nil && s.axis != 2 {

@@ -79,7 +79,7 @@ func (s *sums) counters() [][]int {
 // newTally chooses the measures that suit a loss and the shapes of a scoring job.
 func newTally(loss string, j *job) *tally {
 	output, target := j.trace.graph.Outputs[1].Shape, j.trace.graph.Leaves[len(j.form.inputs)].Shape
-	axis, labels := labelAxis(output, target)
+	axis, labels := labelAxis(j.trace.graph.Outputs[1], target)
 	t := &tally{count: func([]float32, []float32, Buffer) {}}
 	switch {
 	case loss == "BinaryCrossEntropy":
@@ -146,7 +146,7 @@ func (t *tally) eachChoice(output, mask []float32, visit func(choice, first int)
 func (t *tally) countLabels(output, mask []float32, target Buffer) {
 	t.eachChoice(output, mask, func(choice, first int) {
 		if actual := int(target.at(choice)); actual >= 0 && actual < t.classes {
-			t.rank(output, first, actual)
+			t.rank(output, mask, first, actual)
 		}
 	})
 }
@@ -159,16 +159,17 @@ func (t *tally) countProbabilities(output, mask []float32, target Buffer) {
 				actual = c
 			}
 		}
-		t.rank(output, first, actual)
+		t.rank(output, mask, first, actual)
 	})
 }
 
-// rank notes where the actual class came. The first of equal scores wins, and a NaN never does.
-func (t *tally) rank(output []float32, first, actual int) {
+// rank notes where the actual class came. The first of equal scores wins, and a NaN or padding never does.
+func (t *tally) rank(output, mask []float32, first, actual int) {
 	score := func(c int) float32 { return output[first+c*t.inner] }
 	predicted, rank := actual, 0
 	for c := range t.classes {
-		if c != actual && !(score(actual) > score(c) || score(actual) == score(c) && actual < c) {
+		padding := mask != nil && mask[first+c*t.inner] == 0
+		if c != actual && !padding && !(score(actual) > score(c) || score(actual) == score(c) && actual < c) {
 			if rank++; predicted == actual || score(c) > score(predicted) {
 				predicted = c
 			}

@@ -96,7 +96,9 @@ func (tr *trace) apply(c call, given []*Tensor) *Tensor {
 		operands[i] = tr.traced(c.Op, t)
 		in[i] = operands[i].value
 	}
-	return tr.recorder.note(instruction{call: c}, operands, tr.wrap(c.build(in)))
+	result := tr.wrap(c.build(in))
+	result.steps = c.stepsOf(result.value, operands)
+	return tr.recorder.note(instruction{call: c}, operands, result)
 }
 
 func (tr *trace) finish(outputs ...*graph.Value) {

@@ -46,6 +46,11 @@ func (StartSum) Ordered() {}
 // Ordered tells the planner that all ranks must run the op alike.
 func (FinishSum) Ordered() {}
 
+func (StartSum) gradient(_ *Node, dy *Value) []*Value { return []*Value{dy} }
+
+// Every rank's loss depends on the sum, and so on this rank's term.
+func (FinishSum) gradient(_ *Node, dy *Value) []*Value { return []*Value{SumOverRanks(dy)} }
+
 func startSum(x *Value) *Value {
 	r := x.Graph.Ranks
 	if r.Samples[r.Rank] == 0 {
@@ -59,7 +64,7 @@ func finishSum(started *Value) *Value {
 	return emit(FinishSum(started.Node.Op.(StartSum)), started.Type, started)
 }
 
-// SumOverRanks returns the sum of every rank's x. It has no gradient.
+// SumOverRanks returns the sum of every rank's x.
 func SumOverRanks(x *Value) *Value { return finishSum(startSum(x)) }
 
 // SumInBuckets is [SumOverRanks] for many values, such as gradients. They travel in buckets of about that many bytes,

@@ -1,5 +1,7 @@
 package graph
 
+import "slices"
+
 // A Rule is an optimizer's way of changing a weight w, given its gradient.
 type Rule uint8
 
@@ -69,8 +71,27 @@ func weightAndStates(r Rule, n int) []int { return append([]int{0}, identity(n)[
 // Assign overwrites a leaf, from (leaf, value). Devices see it as a copy.
 type Assign struct{}
 
-// Store adds an assignment to a leaf.
-func Store(leaf, value *Value) { leaf.Graph.Add(Assign{}, []*Value{leaf, value}) }
+// Store adds an assignment to a leaf, in place of any earlier one.
+func Store(leaf, value *Value) {
+	g := leaf.Graph
+	g.Nodes = slices.DeleteFunc(g.Nodes, func(n *Node) bool { return assigns(n, leaf) })
+	g.Add(Assign{}, []*Value{leaf, value})
+}
+
+// Stored returns what a leaf is to hold after the assignments so far.
+func Stored(leaf *Value) *Value {
+	for _, n := range leaf.Graph.Nodes {
+		if assigns(n, leaf) {
+			return n.In[1]
+		}
+	}
+	return leaf
+}
+
+func assigns(n *Node, leaf *Value) bool {
+	_, ok := n.Op.(Assign)
+	return ok && n.In[0] == leaf
+}
 
 // Flops implements [Op].
 func (Assign) Flops(_, _ []Type) float64 { return 0 }
