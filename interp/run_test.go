@@ -243,6 +243,28 @@ func TestNoteOnAMethodThatGobMisses(t *testing.T) {
 	}
 }
 
+func TestNoteOnALocalTypeThatMissesAMethod(t *testing.T) {
+	const methods = "func (Unit) String() string { return `unit` }\nfunc (Unit) Other() {}\n"
+	for _, function := range []string{
+		"func row() any { type row struct{ Unit; next *row }; return row{} }\n",
+		"func row() any { type inner struct{ *Outer }; return struct{ inner }{inner{&Outer{}}} }\n",
+	} {
+		n := newNotebook(t, Config{})
+		n.run("type Unit int; type Outer struct{ Unit }")
+		n.run(function)
+		if notes := n.run(methods).Notes; len(notes) != 1 || !strings.Contains(notes[0], "cell 2 is made of Unit") {
+			t.Errorf("%s: the notes are %q", function, notes)
+		}
+		if result := n.run(function + "fmt.Sprint(row())"); result.Values[0] != "unit" {
+			t.Errorf("%s: following the note gave %v", function, result)
+		}
+		result := n.run(function + "func (Unit) Error() string { return `error` }\nfmt.Sprint(row())")
+		if result.Values[0] != "error" || len(result.Notes) > 0 {
+			t.Errorf("%s: a method in the same cell gave %v", function, result)
+		}
+	}
+}
+
 func TestVariablesAndReset(t *testing.T) {
 	var during []Variable
 	var n *notebook

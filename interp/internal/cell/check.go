@@ -58,6 +58,7 @@ type Checked struct {
 	typeErrors []types.Error
 	methods    []declaredMethod
 	instances  []instance
+	localTypes []localType
 	replaced   []*Entity
 	// warnings are the notes that are not about a replaced name.
 	warnings []string

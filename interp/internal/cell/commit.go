@@ -192,25 +192,6 @@ func (c *Checked) Objects() []types.Object {
 	return objects
 }
 
-// Instantiated records that a function or a type was compiled with these type arguments,
-// if any, so that a later cell that changes it compiles it again.
-func (c *Checked) Instantiated(obj types.Object, args []types.Type) {
-	e := c.entities[obj]
-	if e == nil {
-		return
-	}
-	p := c.printer()
-	p.instance(obj, args)
-	if !p.unnameable {
-		c.instances = append(c.instances, instance{e, p.out})
-	}
-}
-
-type instance struct {
-	entity     *Entity
-	expression template
-}
-
 // Commit binds all that the cell declares but the variables of its statements, which Declare binds.
 func (c *Checked) Commit() {
 	for _, e := range sortedValues(c.imports) {
@@ -223,6 +204,7 @@ func (c *Checked) Commit() {
 		if m.receiver.stub != nil && m.receiver.methods[m.entity.Name] != m.entity {
 			c.notebook.epoch++
 			c.warnOfGob(m)
+			c.warnOfLocalTypes(m)
 		}
 	}
 	c.notebook.usesGob = c.notebook.usesGob || slices.ContainsFunc(gobCoders, c.Mentions)
@@ -247,12 +229,7 @@ func (c *Checked) Commit() {
 		}
 		m.receiver.methods[m.entity.Name] = m.entity
 	}
-	for _, instance := range c.instances {
-		if instance.entity.instances == nil {
-			instance.entity.instances = map[string]template{}
-		}
-		instance.entity.instances[instance.expression.key()] = instance.expression
-	}
+	c.commitInstances()
 }
 
 // gobCoders choose how to treat a type once, by whether it then has gobMethods. Streams refer to that choice, so it

@@ -61,8 +61,10 @@ type Entity struct {
 	definition
 	path    string             // of a Package or an Imported name
 	methods map[string]*Entity // of a Type
-	// instances are expressions that instantiate a generic entity as earlier cells did, by key.
+	// instances are expressions that instantiate a generic entity, or embed a type, as earlier cells did, by key.
 	instances map[string]template
+	// localTypes are those of a Type's instances that have no such expression, with the cells that compiled them.
+	localTypes map[any]int
 }
 
 // definition is the part of an Entity that declaring it again replaces.

@@ -6,6 +6,7 @@ import (
 	"go/parser"
 	"go/token"
 	"go/types"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -139,17 +140,19 @@ func (s *stubs) writeRefresh() {
 // extendedTypes returns the earlier types that the cell declares methods on, and the types made of them.
 func (c *Checked) extendedTypes() []*Entity {
 	var list []*Entity
-	seen := map[*Entity]bool{}
 	for _, decl := range c.methodDecls {
-		if e := c.receiverEntity(decl); e != nil && !seen[e] {
-			seen[e] = true
+		if e := c.receiverEntity(decl); e != nil && !slices.Contains(list, e) {
 			list = append(list, e)
 		}
 	}
+	return c.notebook.withUsers(list)
+}
+
+// withUsers adds to a list of types those that are made of them.
+func (n *Notebook) withUsers(list []*Entity) []*Entity {
 	for i := 0; i < len(list); i++ {
-		for _, e := range c.notebook.names {
-			if e.Kind == Type && e.uses[list[i].ID] && !seen[e] {
-				seen[e] = true
+		for _, e := range n.names {
+			if e.Kind == Type && e.uses[list[i].ID] && !slices.Contains(list, e) {
 				list = append(list, e)
 			}
 		}

@@ -104,7 +104,7 @@ func (p *printer) typ(t types.Type) {
 			p.text(t.Name())
 		}
 	case *types.Alias:
-		if t.Obj().Pkg() == p.pkg && p.entities[t.Obj()] == nil {
+		if p.isLocalAlias(t) {
 			p.typ(t.Rhs())
 			return
 		}
@@ -145,6 +145,15 @@ func (p *printer) typ(t types.Type) {
 			p.typ(term.Type())
 		}
 	}
+}
+
+// isLocalAlias reports whether t is, or points to, an alias that a function declares.
+func (p *printer) isLocalAlias(t types.Type) bool {
+	if pointer, ok := t.(*types.Pointer); ok {
+		t = pointer.Elem()
+	}
+	alias, ok := t.(*types.Alias)
+	return ok && alias.Obj().Pkg() == p.pkg && p.entities[alias.Obj()] == nil
 }
 
 func (p *printer) instance(obj types.Object, args []types.Type) {
@@ -192,6 +201,9 @@ func (p *printer) structType(t *types.Struct) {
 		field := t.Field(i)
 		if !field.Embedded() || p.canonical {
 			p.text(Plain(field.Name()), " ")
+		}
+		if field.Embedded() && p.isLocalAlias(field.Type()) {
+			p.unnameable = true // what it stands for would give the field another name
 		}
 		if field.Embedded() && p.canonical {
 			p.text("embedded ")

@@ -185,10 +185,8 @@ func (c *compilation) checkCollectorUse(function string) {
 
 // methodsOf arranges for a type that was made at run time to get its current methods.
 func (c *compilation) methodsOf(t types.Type) {
-	if named, ok := t.(*types.Named); ok {
-		c.cell.Instantiated(named.Obj(), slices.Collect(named.TypeArgs().Types()))
-	}
 	made := c.types.Of(t)
+	c.cell.GaveMethods(t, made)
 	ofValue, ofPointer := c.methodSet(t), c.methodSet(types.NewPointer(t))
 	c.program.install = append(c.program.install, func() error { return c.registry.SetMethods(made, ofValue, ofPointer) })
 }

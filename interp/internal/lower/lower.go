@@ -230,7 +230,7 @@ func (c *compilation) identify(t *types.Named) rtype.Identity {
 	}
 	// Running a cell again must not make its local types again: types are never freed.
 	c.localTypes++
-	id = rtype.Identity{Key: fmt.Sprint("local ", c.localTypes), Ordinal: c.ordinal(obj, token.NoPos)}
+	id = rtype.Identity{Key: fmt.Sprint("local ", c.localTypes), Ordinal: c.ordinal(obj, token.NoPos), Extensible: c.cell.Embeds(t)}
 	for fn := c.current; fn != nil; fn = fn.Parent() {
 		if decl, ok := fn.Syntax().(*ast.FuncDecl); ok && decl.Pos() <= obj.Pos() && obj.Pos() < decl.End() {
 			ordinal := func(local types.Object) int {
