@@ -37,6 +37,16 @@ def perceptron() -> nn.Module:
         nn.Linear(784, 1024), nn.ReLU(inplace=True), nn.Linear(1024, 1024), nn.ReLU(inplace=True), nn.Linear(1024, 10))
 
 
+class Recurrent(nn.Module):
+    def __init__(self, layer: nn.LSTM | nn.GRU) -> None:
+        super().__init__()
+        self.layer, self.head = layer, nn.Linear(layer.hidden_size, 10)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        logits: torch.Tensor = self.head(self.layer(x)[0][:, -1])
+        return logits
+
+
 class Workload(NamedTuple):
     build: Callable[[], nn.Module]
     batch: tuple[int, ...]
@@ -55,6 +65,9 @@ WORKLOADS = {
     "mlp": Workload(perceptron, (256, 784), 10),
     "cnn-5x5": Workload(lambda: two_block_cnn(3, 32, 64, 64 * 13 * 13, 128, kernel=5), (64, 3, 64, 64), 10),
     "cnn-odd": Workload(lambda: two_block_cnn(3, 37, 75, 75 * 13 * 10, 101), (32, 3, 61, 47), 10),
+    "lstm": Workload(lambda: Recurrent(nn.LSTM(32, 256, batch_first=True)), (64, 200, 32), 10),
+    "lstm-infer": Workload(lambda: Recurrent(nn.LSTM(32, 128, batch_first=True)), (1, 1000, 32), None),
+    "gru": Workload(lambda: Recurrent(nn.GRU(8, 64, batch_first=True)), (32, 200, 8), 10),
 }
 
 

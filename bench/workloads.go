@@ -37,6 +37,9 @@ var workloads = []workload{
 	{name: "mlp", model: perceptron, batch: dl.Shape{256, 784}, classes: 10, steps: 40, bar: 1},
 	{name: "cnn-5x5", model: twoBlocks(5, 32, 64, 128), batch: dl.Shape{64, 3, 64, 64}, classes: 10, steps: 10, bar: 1},
 	{name: "cnn-odd", model: twoBlocks(3, 37, 75, 101), batch: dl.Shape{32, 3, 61, 47}, classes: 10, steps: 30, bar: 1},
+	{name: "lstm", model: recurrent(dl.LSTM(256)), batch: dl.Shape{64, 200, 32}, classes: 10, steps: 5, bar: 1},
+	{name: "lstm-infer", model: recurrent(dl.LSTM(128)), batch: dl.Shape{1, 1000, 32}, steps: 200, bar: 1},
+	{name: "gru", model: recurrent(dl.GRU(64)), batch: dl.Shape{32, 200, 8}, classes: 10, steps: 80, bar: 1},
 }
 
 func twoBlocks(kernel, first, second, hidden int) func(dl.Shape) *dl.Model {
@@ -56,6 +59,10 @@ func fromZoo(model func(classes int) *dl.Model, classes int) func(dl.Shape) *dl.
 
 func perceptron(sample dl.Shape) *dl.Model {
 	return dl.Sequential(sample, dl.Dense(1024), dl.ReLU(), dl.Dense(1024), dl.ReLU(), dl.Dense(10))
+}
+
+func recurrent(layer dl.Layer) func(dl.Shape) *dl.Model {
+	return func(sample dl.Shape) *dl.Model { return dl.Sequential(sample, layer, dl.Dense(10)) }
 }
 
 // choose returns the workloads of those names, or all of them.

@@ -63,7 +63,8 @@ func TestALoadedRunOverwritesOnlyModelFiles(t *testing.T) {
 func TestAbsurdModelsAreRefused(t *testing.T) {
 	huge := dl.Sequential(dl.Shape{1e6}, dl.Dense(1e6))
 	wantError(t, huge.SaveWeights(filepath.Join(t.TempDir(), "missing", "weights")), "out of memory", "3.6 TiB")
-	wantError(t, panicOf(func() { dl.Sequential(dl.Shape{1e9, 1}, dl.LSTM(1)) }), "layer 0 (LSTM)", "at most 65536 steps")
+	endless := dl.Sequential(dl.Shape{1e9, 1}, dl.LSTM(2))
+	wantError(t, errorOf(endless.Plan(nil, dl.Training{}, dl.ForLimit(dl.GiB))), "out of memory", "layer 0 (LSTM)")
 }
 
 func TestAChainOfTransfersFromAGraph(t *testing.T) {

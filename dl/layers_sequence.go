@@ -44,36 +44,37 @@ func needSequence(x *graph.Value, seq *steps) {
 	}
 }
 
-// mostSteps bounds a recurrent layer, whose graph has nodes on the Go heap for every step.
-const mostSteps = 1 << 16
+// A recurrent layer takes a long sequence in a few stretches. Inference then holds the gates of just one, and so does
+// training if memory is short: the planner can compute a stretch again from the state before it.
+const (
+	shortestStretch = 64
+	mostStretches   = 16
+)
 
 func (l *layerSpec) recur(s *Scope, x *graph.Value, seq *steps) *graph.Value {
 	needSequence(x, seq)
-	gates, advance := 4, lstmStep
+	ends := seq.ends(x)
+	op := graph.Recur{Cell: graph.LSTM, All: l.AllSteps || ends != nil}
 	if l.Kind == "GRU" {
-		gates, advance = 3, gruStep
+		op.Cell = graph.GRU
 	}
-	batch, length, width := x.Shape[0], x.Shape[1], gates*l.Units
-	if length > mostSteps {
-		layerFailf("takes at most %d steps, got %d; cut the sequence into windows, or shorten it with a strided Conv1D", mostSteps, length)
-	}
+	batch, length, width := x.Shape[0], x.Shape[1], op.Cell.Gates()*l.Units
 	draw := symmetric(1 / math.Sqrt(float64(l.Units)))
 	inputWeight := s.weight("weight_ih_l0", Shape{width, x.Shape[2]}, draw)
 	stateWeight := s.weight("weight_hh_l0", Shape{width, l.Units}, draw)
-	inputs := graph.Linear(x, inputWeight, s.weight("bias_ih_l0", Shape{width}, draw))
-	stateBias := s.weight("bias_hh_l0", Shape{width}, draw)
+	inputBias, stateBias := s.weight("bias_ih_l0", Shape{width}, draw), s.weight("bias_hh_l0", Shape{width}, draw)
 
-	h := x.Graph.Fill(graph.Shape{batch, l.Units}, 0)
-	c, last, ends := h, h, seq.ends(x)
-	all := make([]*graph.Value, length)
-	for t := range all {
-		h, c = advance(stepOf(inputs, t), graph.Linear(h, stateWeight, stateBias), h, c)
-		all[t] = graph.View(h, batch, 1, l.Units)
+	zeros := x.Graph.Fill(graph.Shape{batch, l.Units}, 0)
+	state, last := graph.State{H: zeros, C: zeros}, zeros
+	all := make([]*graph.Value, min(max(length/shortestStretch, 1), mostStretches))
+	for i := range all {
+		stretch := func(x *graph.Value) *graph.Value { return graph.Cut(x, 1, i*length/len(all), (i+1)*length/len(all)) }
+		state, all[i] = graph.Advance(op, graph.Linear(stretch(x), inputWeight, inputBias), stateWeight, stateBias, state)
 		// Padding follows the real steps, so it can only spoil states that are not used.
-		if ends == nil {
-			last = h
+		if ends == nil || l.AllSteps {
+			last = state.H
 		} else {
-			last = add(last, mul(h, stepOf(ends, t)))
+			last = add(last, graph.View(graph.Fold(graph.Sum, mul(all[i], stretch(ends)), 1), batch, l.Units))
 		}
 	}
 	if l.AllSteps {
@@ -82,32 +83,8 @@ func (l *layerSpec) recur(s *Scope, x *graph.Value, seq *steps) *graph.Value {
 	return last
 }
 
-func stepOf(x *graph.Value, t int) *graph.Value {
-	return graph.View(graph.Cut(x, 1, t, t+1), x.Shape[0], x.Shape[2])
-}
-
 func add(a, b *graph.Value) *graph.Value { return graph.Combine(graph.Add, a, b) }
 func mul(a, b *graph.Value) *graph.Value { return graph.Combine(graph.Mul, a, b) }
-
-// gate cuts the gates from first up to end out of x, each as wide as the state h.
-func gate(x, h *graph.Value, first, end int) *graph.Value {
-	return graph.Cut(x, 1, first*h.Shape[1], end*h.Shape[1])
-}
-
-// lstmStep has PyTorch's order of gates: input, forget, cell, output.
-func lstmStep(input, state, h, c *graph.Value) (newH, newC *graph.Value) {
-	z := add(input, state)
-	squash := func(fn graph.UnaryFn, i int) *graph.Value { return graph.Apply(fn, gate(z, h, i, i+1)) }
-	c = add(mul(squash(graph.Sigmoid, 1), c), mul(squash(graph.Sigmoid, 0), squash(graph.Tanh, 2)))
-	return mul(squash(graph.Sigmoid, 3), graph.Apply(graph.Tanh, c)), c
-}
-
-// gruStep has PyTorch's order of gates: reset, update, new.
-func gruStep(input, state, h, _ *graph.Value) (newH, newC *graph.Value) {
-	both := graph.Apply(graph.Sigmoid, add(gate(input, h, 0, 2), gate(state, h, 0, 2)))
-	candidate := graph.Apply(graph.Tanh, add(gate(input, h, 2, 3), mul(gate(both, h, 0, 1), gate(state, h, 2, 3))))
-	return add(candidate, mul(gate(both, h, 1, 2), graph.Combine(graph.Sub, h, candidate))), nil
-}
 
 // MeanOverSteps averages a sequence [steps features] into [features], without its padding.
 func MeanOverSteps(options ...Option) Layer {

@@ -13,7 +13,11 @@ func (c *compiler) Kernels(op graph.Op, in, out []graph.Type) ([]device.Kernel, 
 	switch op := op.(type) {
 	case graph.MatMul, graph.DenseUpdate, graph.Conv, graph.ConvGradInput, graph.ConvGradWeight,
 		graph.ConvPool, graph.ConvPoolGradWeight:
-		return c.product(op, in, out)
+		return c.products().Kernels(op, in, out)
+	case graph.Recur:
+		return c.recur(op, in), nil
+	case graph.RecurGrad:
+		return c.recurGrad(op, in), nil
 	case graph.Unary:
 		k = c.unary(op, out[0])
 	case graph.Fill:

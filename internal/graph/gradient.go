@@ -11,6 +11,12 @@ type differentiable interface {
 	gradient(n *Node, dy *Value) []*Value
 }
 
+// A branching op passes on several of its outputs.
+type branching interface {
+	// gradients is like gradient, given those of all outputs: nil where the loss does not depend on one.
+	gradients(n *Node, dy []*Value) []*Value
+}
+
 // Gradients appends the backward pass of a scalar, and returns its gradient with respect to each of
 // wrt: nil where it does not depend on one. It runs before any op is fused with another.
 func Gradients(loss *Value, wrt []*Value) []*Value {
@@ -27,33 +33,43 @@ func Gradients(loss *Value, wrt []*Value) []*Value {
 		}
 		return sums[v]
 	}
+	totals := func(values []*Value) []*Value {
+		grads := make([]*Value, len(values))
+		for i, v := range values {
+			if sums[v] != nil {
+				grads[i] = sums[v].total(v)
+			}
+		}
+		return grads
+	}
 	for _, n := range slices.Backward(forward) {
-		if len(n.Out) == 0 || sums[n.Out[0]] == nil || !wanted[n.Out[0]] {
+		out := n.Out
+		if _, ok := n.Op.(branching); !ok {
+			out = out[:min(len(out), 1)]
+		}
+		if !slices.ContainsFunc(out, func(v *Value) bool { return sums[v] != nil && wanted[v] }) {
 			continue
 		}
 		g.Layer = n.Layer
-		dy := sums[n.Out[0]].total(n.Out[0])
-		switch op := n.Op.(type) {
+		var grads []*Value
+		switch dy := totals(out); op := n.Op.(type) {
 		case Slice:
 			sum := sumOf(n.In[0])
-			sum.pieces = append(sum.pieces, piece{op, dy})
+			sum.pieces = append(sum.pieces, piece{op, dy[0]})
+		case branching:
+			grads = op.gradients(n, dy)
 		case differentiable:
-			for i, dx := range op.gradient(n, dy) {
-				if dx != nil && wanted[n.In[i]] {
-					sumOf(n.In[i]).add(placed(dx, n.In[i]))
-				}
-			}
+			grads = op.gradient(n, dy[0])
 		default:
 			failf("%s has no gradient", Name(op))
 		}
-	}
-	grads := make([]*Value, len(wrt))
-	for i, v := range wrt {
-		if sums[v] != nil {
-			grads[i] = sums[v].total(v)
+		for i, dx := range grads {
+			if dx != nil && wanted[n.In[i]] {
+				sumOf(n.In[i]).add(placed(dx, n.In[i]))
+			}
 		}
 	}
-	return grads
+	return totals(wrt)
 }
 
 // placed gives a gradient of a leaf a node of its own, where ranks will exchange it. [SumInBuckets] orders gradients by

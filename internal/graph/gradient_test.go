@@ -124,8 +124,35 @@ func imageFormulas() []formula {
 		}, image, shape{4}, shape{4}))
 }
 
+// recurrentFormulas pass a state from one stretch of steps to the next, and use the last state, every state, or both.
+func recurrentFormulas() []formula {
+	var list []formula
+	for _, cell := range []graph.Cell{graph.LSTM, graph.GRU} {
+		for _, uses := range []string{"last", "all", "both"} {
+			width := 2 * cell.Gates()
+			list = append(list, of(fmt.Sprint(cell, " ", uses), func(v []value) value {
+				state := graph.State{H: v[3], C: v[3]}
+				if cell == graph.LSTM {
+					state.C = v[4]
+				}
+				// The first stretch's states are made but, unless both are used, not read.
+				state, early := graph.Advance(graph.Recur{Cell: cell, All: true}, graph.Cut(v[0], 1, 0, 2), v[1], v[2], state)
+				state, late := graph.Advance(graph.Recur{Cell: cell, All: uses != "last"}, graph.Cut(v[0], 1, 2, 5), v[1], v[2], state)
+				switch uses {
+				case "last":
+					return state.H
+				case "all":
+					return late
+				}
+				return graph.Join(1, early, late, graph.View(state.H, 3, 1, 2), graph.View(state.C, 3, 1, 2))
+			}, shape{3, 5, width}, shape{width, 2}, shape{width}, shape{3, 2}, shape{3, 2}))
+		}
+	}
+	return list
+}
+
 func TestGradientsMatchFiniteDifferences(t *testing.T) {
-	for _, f := range slices.Concat(elementwiseFormulas(), layoutFormulas(), productFormulas(), imageFormulas()) {
+	for _, f := range slices.Concat(elementwiseFormulas(), layoutFormulas(), productFormulas(), imageFormulas(), recurrentFormulas()) {
 		t.Run(f.name, func(t *testing.T) { checkGradients(t, f) })
 	}
 }

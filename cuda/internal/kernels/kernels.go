@@ -34,6 +34,10 @@ func (c Compiler) Kernels(op graph.Op, in, out []graph.Type) ([]device.Kernel, e
 		return c.convGradInput(op, o), nil
 	case graph.ConvGradWeight:
 		return c.convGradWeight(op, o), nil
+	case graph.Recur:
+		return c.recur(op, o), nil
+	case graph.RecurGrad:
+		return c.recurGrad(op, o), nil
 	}
 	k, known := only(op, o)
 	if !known {

@@ -29,6 +29,7 @@ var families = []family{
 	{matMulCases, randomMatMul},
 	{convCases, randomConv},
 	{convPoolCases, randomConvPool},
+	{recurCases, randomRecur},
 }
 
 // A testCase is an op on operands of given types.

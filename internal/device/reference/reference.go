@@ -127,6 +127,10 @@ func Op(op graph.Op, in []Array, types []graph.Type) []Array {
 		batchNormGradParams(graph.BatchNormGradParams(op), throughReLU(op.Eps, in), out[0], out[1])
 	case graph.BatchNormReLUGradInput:
 		batchNormGradInput(graph.BatchNormGradInput(op), throughReLU(op.Eps, in), out[0])
+	case graph.Recur:
+		recur(op, in, out)
+	case graph.RecurGrad:
+		recurGrad(op, in, out)
 	case graph.Update:
 		update(op.Rule, in[0], in[1], in[2], in[3], in[4:])
 	case graph.DenseUpdate:

@@ -21,6 +21,7 @@
 #include "layout.cu"
 #include "matmul.cu"
 #include "pool.cu"
+#include "recurrent.cu"
 #include "reduce.cu"
 #include "unary.cu"
 #include "update.cu"
