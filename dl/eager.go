@@ -15,6 +15,9 @@ import (
 // to each of them. f is given traced tensors.
 func Grad(f func(x ...*Tensor) *Tensor, at ...*Tensor) (value *Tensor, gradients []*Tensor) {
 	defer blame("Grad")
+	if f == nil {
+		failf("the function is nil")
+	}
 	results := compute("Grad", at, func(tr *trace, in []*graph.Value) []*graph.Value {
 		x := make([]*Tensor, len(in))
 		for i := range in {

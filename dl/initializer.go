@@ -33,7 +33,7 @@ func Xavier() Initializer { return &initializer{Kind: "xavier"} }
 
 // Uniform draws from [low, high).
 func Uniform(low, high float64) Initializer {
-	if !(low <= high) || math.IsInf(high-low, 0) {
+	if !(low <= high) || !finite(float64(float32(high)-float32(low))) {
 		failf("Uniform: [%v, %v) is not a finite range", low, high)
 	}
 	return &initializer{"uniform", low, high}

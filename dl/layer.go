@@ -1,7 +1,6 @@
 package dl
 
 import (
-	"math"
 	"slices"
 
 	"gradbook/internal/graph"
@@ -106,9 +105,16 @@ func Epsilon(e float64) Option {
 
 func needPositive[T int | float64](subject, what string, values ...T) {
 	for _, v := range values {
-		if v <= 0 || math.IsNaN(float64(v)) {
+		if v <= 0 {
 			failf("%s: the %s must be positive, got %v", subject, what, v)
 		}
+		needFinite(subject, what, float64(v))
+	}
+}
+
+func needFinite(subject, what string, v float64) {
+	if !finite(float64(float32(v))) {
+		failf("%s: the %s must be a finite float32, got %v", subject, what, v)
 	}
 }
 

@@ -32,6 +32,7 @@ func ReLU(options ...Option) Layer { return newLayer(layerSpec{Kind: "ReLU"}, op
 
 // LeakyReLU is the activation that multiplies negative inputs by slope.
 func LeakyReLU(slope float64, options ...Option) Layer {
+	needFinite("LeakyReLU", "slope", slope)
 	return newLayer(layerSpec{Kind: "LeakyReLU", Rate: slope}, options)
 }
 

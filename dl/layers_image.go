@@ -65,7 +65,13 @@ func (l *layerSpec) window(axes int) graph.Window {
 		}
 		return [2]int{given[0], given[len(given)-1]}
 	}
-	return graph.Window{Size: pair("kernel", l.Kernel, 1), Stride: pair("stride", l.Stride, 1), Pad: pair("padding", l.Pad, 0)}
+	w := graph.Window{Size: pair("kernel", l.Kernel, 1), Stride: pair("stride", l.Stride, 1), Pad: pair("padding", l.Pad, 0)}
+	// A convolution's gradient visits every position within a stride, however small the image.
+	const mostStrided = 1 << 20
+	if isConv := l.Groups > 0; isConv && w.Stride[0]*w.Stride[1] > mostStrided {
+		failf("%s: the stride %v passes over more than %d positions at a time", l.Kind, w.Stride[2-axes:], mostStrided)
+	}
+	return w
 }
 
 // spatialAxes returns how many axes follow the channels.
@@ -163,6 +169,10 @@ func (l *layerSpec) upsample(in *Tensor) *Tensor {
 	in.steps.needLast()
 	if in.steps != nil && l.Bilinear {
 		layerFailf("cannot interpolate padded sequences; leave out Bilinear()")
+	}
+	const mostPhases = 1 << 10 // each has nodes of its own
+	if l.Bilinear && l.Units > mostPhases {
+		layerFailf("interpolates by a factor of at most %d, got %d", mostPhases, l.Units)
 	}
 	x := graph.ChannelsLast(floats(in.value))
 	for axis := 1; axis < len(x.Shape)-1; axis++ {

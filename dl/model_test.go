@@ -28,6 +28,12 @@ func TestBuildErrorsNameTheLayerAndShapes(t *testing.T) {
 		"layer 0 (Lambda) turned a batch of shape [2 3 8 8] into []": func() {
 			dl.Sequential(image, dl.Lambda(func(x *dl.Tensor) *dl.Tensor { return x.Sum() }))
 		},
+		`layer 0 (Custom): Apply: layer "inner" needs a batch, got a scalar`: func() {
+			dl.Sequential(image, dl.Custom(func(s *dl.Scope, in ...*dl.Tensor) *dl.Tensor { return s.Apply("inner", dl.Flatten(), in[0].Sum()) }))
+		},
+		"ArgMax: the positions along axis 1 of shape [2 4294967296] do not fit 32 bits": func() {
+			dl.Sequential(dl.Shape{1 << 32}, dl.Lambda(func(x *dl.Tensor) *dl.Tensor { return x.ArgMax(1) }))
+		},
 		"layer 0 (Conv2D) needs an input [channels height width], got [64]": func() { dl.Sequential(dl.Shape{64}, dl.Conv2D(1, 1)) },
 		"layer 0 (Conv2D) has 2 groups":                                     func() { dl.Sequential(image, dl.Conv2D(4, 3, dl.Groups(2))) },
 		"layer 0 (Reshape) cannot turn [3 8 8] (192 elements) into [5 -1]":  func() { dl.Sequential(image, dl.Reshape(dl.Shape{5, -1})) },
@@ -39,6 +45,11 @@ func TestBuildErrorsNameTheLayerAndShapes(t *testing.T) {
 		"Dense does not take the option Stride":                             func() { dl.Dense(3, dl.Stride(2)) },
 		"Dense: the number of units must be positive, got 0":                func() { dl.Dense(0) },
 		"Conv2D: the stride must be from 1":                                 func() { dl.Conv2D(1, 3, dl.Stride(0)) },
+		"Conv2D: the stride [3000 3000] passes over more than":              func() { dl.Conv2D(1, 3, dl.Stride(3000)) },
+		"layer 0 (Upsample) interpolates by a factor of at most 1024":       func() { dl.Sequential(image, dl.Upsample(1<<40, dl.Bilinear())) },
+		"LeakyReLU: the slope must be a finite float32, got NaN":            func() { dl.LeakyReLU(math.NaN()) },
+		"Epsilon: the value must be a finite float32, got +Inf":             func() { dl.Epsilon(math.Inf(1)) },
+		"is not a finite range":                                             func() { dl.Constant(1e60) },
 		"Dropout: the probability":                                          func() { dl.Dropout(1) },
 		"a layer is nil":                                                    func() { dl.Sequential(image, nil) },
 	} {

@@ -52,7 +52,9 @@ func (s *Scope) Apply(name string, layer Layer, inputs ...*Tensor) *Tensor {
 	}
 	spec, in := specOf(layer), make([]*Tensor, len(inputs))
 	for i, t := range inputs {
-		in[i] = s.trace.traced("Apply", t)
+		if in[i] = s.trace.traced("Apply", t); len(t.typ.Shape) == 0 {
+			failf("Apply: layer %q needs a batch, got a scalar", name)
+		}
 	}
 	defer blame("layer " + name + " (" + spec.Kind + ")")
 	return spec.forward(s.below(name), in)

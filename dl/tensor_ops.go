@@ -99,7 +99,8 @@ func (t *Tensor) Min(axes ...int) *Tensor { return t.withInts("Min", axes...) }
 // ArgMax returns the position of the first largest element along an axis, which goes, as [Int32].
 func (t *Tensor) ArgMax(axis int) *Tensor { return t.withInts("ArgMax", axis) }
 
-// OneHot adds a last axis of that many classes to a tensor of indices: 1 at the index, and 0 elsewhere.
+// OneHot adds a last axis of that many classes to a tensor of indices: 1 at the index, and 0 elsewhere. An index
+// out of range gives only zeros.
 func (t *Tensor) OneHot(classes int) *Tensor { return t.withInts("OneHot", classes) }
 
 // Reshape returns the same elements in another shape, sharing their memory. One length may be -1, for

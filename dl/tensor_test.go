@@ -72,6 +72,7 @@ func TestTensorMisuse(t *testing.T) {
 		"axis of length -3":                                 func() { dl.Zeros(2, -3) },
 		"Exp: the tensor of shape [4] has been freed":       func() { freed.Exp() },
 		"Float32s: the tensor of shape [4] has been freed":  func() { freed.Float32s() },
+		"Grad: the function is nil":                         func() { dl.Grad(nil, a) },
 		"Mul: the tensor is nil":                            func() { a.Mul(nil) },
 		"Item needs a tensor of one element":                func() { a.Item() },
 		"has a shape but no values yet":                     func() { dl.Grad(func(x ...*dl.Tensor) *dl.Tensor { return dl.Full(x[0].Sum().Item()) }, a) },

@@ -1,6 +1,9 @@
 package graph
 
-import "slices"
+import (
+	"math"
+	"slices"
+)
 
 // A ReduceFn turns many elements into one.
 type ReduceFn uint8
@@ -45,7 +48,9 @@ func Fold(fn ReduceFn, x *Value, axes ...int) *Value {
 		}
 		switch fn {
 		case ArgLargest:
-			out.DType = Int32
+			if out.DType = Int32; x.Shape[op.From] > math.MaxInt32 {
+				failf("ArgMax: the positions along axis %d of shape %v do not fit 32 bits", op.From, x.Shape)
+			}
 		case SumSquares:
 			fn = Sum
 		}
