@@ -258,3 +258,13 @@ func BenchmarkMemoryTable(b *testing.B) {
 		})
 	}
 }
+
+func TestAModelOwnsItsWeightsBeforeItsBatcher(t *testing.T) {
+	n := open(t)
+	table := n.run(`%memory line
+net := dl.Sequential(dl.Shape{64}, dl.Dense(64))
+batcher := must(net.Batcher(dl.Batching{}))
+_ = must(batcher.Predict(ctx, dl.Zeros(1, 64)))`).memory(t)
+	wantEqual(t, table.of("net"), 65*64*4)
+	wantEqual(t, table.of("batcher"), 0)
+}

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"unsafe"
 
+	"gradbook/dl"
 	"gradbook/internal/ledger"
 	"gradbook/interp"
 )
@@ -41,9 +42,9 @@ func (o *owners) names() map[ledger.ID]string {
 	w.visit = w.claim
 	o.interpreter.Hold(func(busy bool) {
 		w.careful = busy
-		// A variable that is itself the tensor or model names it better than a collection that also holds it.
-		w.variables(variables, true)
-		w.variables(variables, false)
+		for _, nearness := range []nearness{itself, wrapper, collection} {
+			w.variables(variables, nearness)
+		}
 	})
 	if len(w.unfinished) > 0 {
 		for id, name := range o.known {
@@ -123,10 +124,29 @@ type place struct {
 	typ    reflect.Type
 }
 
-// variables walks those that are holders themselves, or else the others.
-func (w *walk) variables(all []interp.Variable, holders bool) {
+// nearness is how well a variable names the memory that it reaches, best first.
+type nearness int
+
+const (
+	itself     nearness = iota // it is the tensor or the model
+	wrapper                    // it is a dataset, a trainer or a batcher
+	collection                 // it holds one of those somewhere
+)
+
+func nearnessOf(t reflect.Type, r *route) nearness {
+	switch {
+	case t == reflect.TypeFor[*dl.Tensor]() || t == reflect.TypeFor[*dl.Model]():
+		return itself
+	case r.holder:
+		return wrapper
+	}
+	return collection
+}
+
+// variables walks those of one nearness.
+func (w *walk) variables(all []interp.Variable, wanted nearness) {
 	for _, v := range all {
-		if r := w.route(v.Value.Type()); r.open && r.holder == holders {
+		if r := w.route(v.Value.Type()); r.open && nearnessOf(v.Value.Type(), r) == wanted {
 			w.name, w.patience = v.Name, walkPatience
 			w.value(v.Value, 0)
 		}
