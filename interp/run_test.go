@@ -57,6 +57,25 @@ cell 2:1:11: cannot use 1 (untyped int constant) as T value in variable declarat
 cell 2:1:10: syntax error: expected operand, found the end of the cell
     x := (1 +
              ^`},
+		{"CompileError", "rand.Float64()", `
+cell 2:1:1: undefined: rand
+	for the package, import "crypto/rand" or "math/rand" or "math/rand/v2"
+    rand.Float64()
+    ^`},
+		{"CompileError", "x := path", `
+cell 2:1:6: undefined: path
+    x := path
+         ^`},
+		{"Unsupported", `import "csv"`, `
+cell 2:1:8: package csv is not compiled into this kernel
+	for the package, import "encoding/csv"
+	if it is a folder of your own, add it, and then restart the kernel, with: gradbook install --with csv=DIR
+    import "csv"
+           ^`},
+		{"Unsupported", `import "gradbook/kernel"`, `
+cell 2:1:8: package gradbook/kernel is not a part of gradbook's library
+    import "gradbook/kernel"
+           ^`},
 		{"Unsupported", `import "example.com/m/p"`, `
 cell 2:1:8: package example.com/m/p is not compiled into this kernel; add it, and then restart the kernel, with: gradbook install --with example.com/m/p
     import "example.com/m/p"

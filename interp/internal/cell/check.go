@@ -314,12 +314,20 @@ func (c *Checked) collectProblems() {
 			if !c.syntax.contains(err.Pos) {
 				message = "this earlier code no longer compiles: " + message
 			}
+			if name, ok := strings.CutPrefix(message, "undefined: "); ok && c.isQualifier(err.Pos, name) {
+				message += c.importAdvice(name)
+			}
 			c.fail(err.Pos, message+c.earlierTypes(err.Msg))
 		}
 	}
 	if len(c.problems) == 0 && len(c.typeErrors) > 0 {
 		c.checkInstantiations()
 	}
+}
+
+// isQualifier reports whether a dot follows the name at pos, as one does a package's.
+func (c *Checked) isQualifier(pos token.Pos, name string) bool {
+	return c.syntax.contains(pos) && strings.HasPrefix(c.syntax.source.Text[min(c.syntax.offset(pos), len(c.syntax.source.Text)):], name+".")
 }
 
 // earlierTypes explains a message such as "cannot use P as P", in which one is an earlier cell's.
