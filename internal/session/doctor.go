@@ -45,10 +45,7 @@ func Doctor(w io.Writer) (problems int) {
 		}
 	}
 	gpus, gpuProblems := cuda.Diagnose()
-	fmt.Fprintln(w, "\nGPUs")
-	for text := range strings.Lines(gpus) {
-		fmt.Fprint(w, "  ", text)
-	}
+	fmt.Fprint(w, "\n", gpus)
 	fmt.Fprintln(w, "\nClusters")
 	line("MPI", mpi.Describe())
 	return problems + gpuProblems

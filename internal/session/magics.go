@@ -205,7 +205,7 @@ func (c *cell) setenv(name, value string) error {
 		if err != nil {
 			return fmt.Errorf("%s: %w", name, err)
 		}
-	case "GRADBOOK_DEVICE", "GRADBOOK_HOST_MEMORY_LIMIT", "GRADBOOK_THREADS", "GRADBOOK_CPU", "GRADBOOK_TF32":
+	case "GRADBOOK_DEVICE", "GRADBOOK_HOST_MEMORY_LIMIT", "GRADBOOK_THREADS", "GRADBOOK_CPU", "GRADBOOK_TF32", "GRADBOOK_CUDA_LIBRARIES":
 		c.show(render.Note(name + " is read when the kernel starts, so this changes it only for commands that cells run."))
 	}
 	return os.Setenv(name, value)
