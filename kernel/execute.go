@@ -4,9 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"maps"
-	"regexp"
 	"slices"
-	"strings"
 	"time"
 
 	"gradbook/internal/eval"
@@ -63,11 +61,7 @@ func (k *kernel) execute(r *request) (object, error) {
 func (k *kernel) runCell(ctx context.Context, q executeRequest) (payload []object, err *eval.Error) {
 	payload = []object{}
 	bug := eval.Guard(func() {
-		if name := helpSubject(q.Code); name != "" {
-			page := k.evaluator.Inspect(name, len(name))
-			if len(page) == 0 {
-				page = eval.Bundle{"text/plain": "There is no help for " + name + "."}
-			}
+		if page := eval.Help(k.evaluator, q.Code); page != nil {
 			payload = append(payload, object{"source": "page", "data": eval.Encode(page), "start": 0})
 			return
 		}
@@ -77,13 +71,6 @@ func (k *kernel) runCell(ctx context.Context, q executeRequest) (payload []objec
 		return payload, bug
 	}
 	return payload, err
-}
-
-var helpCell = regexp.MustCompile(`^(\?+[\pL\pN_.]+|[\pL\pN_.]+\?+)$`)
-
-// helpSubject returns the name in a cell that is just "name?" or "?name", Jupyter's way to ask for help.
-func helpSubject(code string) string {
-	return strings.Trim(helpCell.FindString(strings.TrimSpace(code)), "?")
 }
 
 func (k *kernel) userExpressions(ctx context.Context, expressions map[string]string) object {

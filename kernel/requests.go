@@ -201,7 +201,7 @@ func (k *kernel) isComplete(r *request) (object, error) {
 	if err := json.Unmarshal(r.Content, &q); err != nil {
 		return nil, err
 	}
-	if helpSubject(q.Code) != "" {
+	if eval.HelpSubject(q.Code) != "" {
 		return object{"status": eval.Complete}, nil
 	}
 	status, indent := k.evaluator.IsComplete(q.Code)

@@ -173,6 +173,12 @@ func TestFailuresAndTags(t *testing.T) {
 	equal(t, "last cell", tr.cells()[3], "3|b")
 }
 
+func TestACellThatAsksForHelp(t *testing.T) {
+	tr := newTrial(t, "rate?", "?speed")
+	check(t, tr.run())
+	equal(t, "stdout", tr.stdout.text.String(), "var rate float64\nThere is no help for speed.\n")
+}
+
 func TestParameters(t *testing.T) {
 	tr := newTrial(t, "#parameters\nrate", "#injected-parameters\nfail stale", "rate")
 	tr.Parameters, tr.Report = []Parameter{{"rate", "0.5"}}, tr.Output+".json"

@@ -144,11 +144,19 @@ func (w *worker) serve(evaluator eval.Evaluator, job job) {
 		return
 	}
 	var outcome eval.Outcome
-	if bug := eval.Guard(func() { outcome = evaluator.Execute(job.ctx, *job.Execute) }); bug != nil {
+	if bug := eval.Guard(func() { outcome = w.execute(job.ctx, evaluator, *job.Execute) }); bug != nil {
 		outcome.Err = bug
 	}
 	w.endCell()
 	w.send(event{Kind: doneEvent, Outcome: outcome})
+}
+
+func (w *worker) execute(ctx context.Context, evaluator eval.Evaluator, cell eval.Cell) eval.Outcome {
+	if page := eval.Help(evaluator, cell.Code); page != nil {
+		w.Display(eval.Display{Data: page})
+		cell.Code, cell.Silent = "", true // The report still wants its memory.
+	}
+	return evaluator.Execute(ctx, cell)
 }
 
 func (w *worker) done(text string, err error) {

@@ -1,0 +1,25 @@
+package eval
+
+import (
+	"regexp"
+	"strings"
+)
+
+var helpCell = regexp.MustCompile(`^(\?+[\pL\pN_.]+|[\pL\pN_.]+\?+)$`)
+
+// HelpSubject returns the name in a cell that is just "name?" or "?name", Jupyter's way to ask for help.
+func HelpSubject(code string) string {
+	return strings.Trim(helpCell.FindString(strings.TrimSpace(code)), "?")
+}
+
+// Help answers a cell that has a [HelpSubject]. For any other it returns nil.
+func Help(e Evaluator, code string) Bundle {
+	name := HelpSubject(code)
+	if name == "" {
+		return nil
+	}
+	if page := e.Inspect(name, len(name)); len(page) > 0 {
+		return page
+	}
+	return Bundle{"text/plain": "There is no help for " + name + "."}
+}
