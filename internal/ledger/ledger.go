@@ -177,7 +177,11 @@ func (l *Ledger) dropCaches(target int64) {
 func (l *Ledger) effectiveLimit(fresh bool) int64 {
 	if fresh || time.Since(l.probed) > probeInterval {
 		free, size := l.memory.Available()
-		l.automatic = max(min(l.inUse+free, size)-min(l.reserve, free/4), l.inUse)
+		whole := min(l.inUse+free, size)
+		// The reserve yields as memory gets short, so that a full machine can still make a small tensor. It has a floor,
+		// or a loop that keeps its tensors would creep up to the last free page, and be killed rather than refused.
+		reserve := max(min(l.reserve, free/4), min(l.reserve, whole)/4)
+		l.automatic = max(whole-reserve, l.inUse)
 		l.probed = time.Now()
 	}
 	if l.limit > 0 {

@@ -155,6 +155,26 @@ func TestGarbageStaysSmallWithoutALimit(t *testing.T) {
 	}
 }
 
+func TestSmallRequestsDoNotUseUpTheReserve(t *testing.T) {
+	const reserve = 512
+	for _, size := range []int64{256, 1024, 16384} {
+		memory := &counter{t: t, size: size, blocks: map[device.Addr]int64{}}
+		book := New("test", memory, reserve)
+		var held []*Block
+		for {
+			blocks, err := book.Take(Request{Bytes: 4, Kind: Tensor})
+			if err != nil {
+				break
+			}
+			held = append(held, blocks...)
+		}
+		if free, _ := memory.Available(); free != min(size, reserve)/4 {
+			t.Errorf("%d of %d bytes are left to the rest of the process", free, size)
+		}
+		runtime.KeepAlive(held)
+	}
+}
+
 func TestIdleCachesGoOldestFirst(t *testing.T) {
 	book, _ := newBook(t, 100)
 	first, second, busy := take(t, book, 30, Cache), take(t, book, 30, Cache), take(t, book, 30, Cache)
