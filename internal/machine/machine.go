@@ -47,7 +47,8 @@ func open(getenv func(string) string) (*Machine, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &Machine{Device: host, cpu: host, Host: ledger.New(host.Name(), host, hostReserve), idle: make(chan device.Stream, idleStreams)}
+	m := &Machine{Device: host, cpu: host, idle: make(chan device.Stream, idleStreams)}
+	m.Host = ledger.New(host.Name(), &hostMemory{Memory: host}, hostReserve)
 	m.Memory = m.Host
 	if err := m.chooseDevice(strings.ToLower(env("GRADBOOK_DEVICE"))); err != nil {
 		return nil, err
