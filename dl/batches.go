@@ -51,7 +51,7 @@ type batch struct {
 
 func (bs *batches) count() int {
 	size := bs.jobs[0].form.whole()
-	return (bs.data.Len() + size - 1) / size
+	return (bs.data.Len()-1)/size + 1
 }
 
 func (bs *batches) more() bool { return bs.next != nil || bs.index < bs.count() }

@@ -105,7 +105,7 @@ func (f *fit) begin(ctx context.Context) (err error) {
 	if f.training.Cluster.Rank() == 0 {
 		err = checkWritable(f.settings.Stop.SaveBest)
 	}
-	if err := cmp.Or(err, f.checkData(), ctx.Err()); err != nil {
+	if err := cmp.Or(err, f.checkData(), f.checkOrder(), ctx.Err()); err != nil {
 		return err
 	}
 	// Another process may take the GPU's memory between the plan and the allocation. The next plan knows.
@@ -130,11 +130,37 @@ func (f *fit) checkData() error {
 	return err
 }
 
+// checkOrder refuses a dataset too long to shuffle. An epoch's order is on the Go heap, outside the limit, where a
+// lack of memory ends the process.
+func (f *fit) checkOrder() error {
+	const bytesPerSample, small = 16, 1 << 22 // two orders: the last epoch's may not be collected yet
+	samples, host := int64(f.data.Len()), f.machine.Host
+	if f.settings.InOrder || samples <= small {
+		return nil
+	}
+	host.Collect()
+	room, limit := host.Room()
+	available := host.Available()
+	free := available - (limit - room)
+	if samples <= free/bytesPerSample {
+		return nil
+	}
+	refusal := &OutOfMemoryError{
+		What: fmt.Sprintf("shuffling %d samples", samples), Device: host.Name(), Needed: math.MaxInt64, Limit: Bytes(available), Free: Bytes(free),
+		Advice: []string{"set Training.InOrder"},
+	}
+	if samples <= math.MaxInt64/bytesPerSample {
+		refusal.Needed = Bytes(samples * bytesPerSample)
+	}
+	return refusal
+}
+
 func (f *fit) acquire(ctx context.Context) (err error) {
 	m, mc := f.model, f.machine
 	if f.state == nil || f.plan.best == 0 {
 		m.best.Swap(nil).discard()
 	}
+	m.useOptimizer(f.settings.Optimizer.Kind) // the plan may give the old states' room to the best weights
 	if err := f.placeBest(ctx); err != nil {
 		return err
 	}
@@ -208,7 +234,7 @@ func (f *fit) samplesDone() int {
 // position returns how many of the run's steps come before a step of this epoch, and how many an epoch has.
 func (f *fit) position(step int) (before, perEpoch int) {
 	size := f.plan.steps[0].form.whole()
-	perEpoch = (f.data.Len() + size - 1) / size
+	perEpoch = (f.data.Len()-1)/size + 1
 	return len(f.state.Loss)*perEpoch + step, perEpoch
 }
 

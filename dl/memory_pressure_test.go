@@ -1,6 +1,7 @@
 package dl_test
 
 import (
+	"math"
 	"path/filepath"
 	"sync/atomic"
 	"testing"
@@ -33,4 +34,64 @@ func TestUsersCodeIsTracedWithoutTheWeightsLock(t *testing.T) {
 			t.Errorf("%s traced the layer %d times, %d of them under the lock", name, traced, locked)
 		}
 	}
+}
+
+func TestANewOptimizerMakesRoomForTheBestWeights(t *testing.T) {
+	memBook(t)
+	net := memPerceptron()
+	adam := dl.Training{Batch: 8, Quiet: true}
+	memLimit(t, must(net.Plan(memVectors, adam)).Least)
+	must(net.Fit(t.Context(), memVectors, adam))
+	sgd := dl.Training{Batch: 8, Optimizer: dl.SGD(0.01), Stop: dl.Stop{Patience: 1}, Quiet: true}
+	plan := must(net.Plan(memVectors, sgd))
+	if h := must(net.Fit(t.Context(), memVectors, sgd)); h.Peak != plan.Peak {
+		t.Errorf("the peak is %v, and was planned as %v", h.Peak, plan.Peak)
+	}
+}
+
+func TestAnEndlessDatasetIsRefusedOrReadInOrder(t *testing.T) {
+	for _, samples := range []int{1 << 46, math.MaxInt} {
+		net, data := dl.Sequential(dl.Shape{4}, dl.Dense(2)), memNoise{samples, dl.Shape{4}, 2}
+		steps := 0
+		training := dl.Training{Quiet: true, OnStep: func(p dl.Progress) error {
+			if steps = p.Step; steps == 3 {
+				return dl.ErrStop
+			}
+			return nil
+		}}
+		wantError(t, memRefusal(t, errorOf(net.Fit(t.Context(), data, training))), "shuffling", "InOrder")
+		training.InOrder = true
+		if h := must(net.Fit(t.Context(), data, training)); steps != 3 || h.Stopped != dl.Requested {
+			t.Errorf("%d samples: %v after %d steps", samples, h.Stopped, steps)
+		}
+	}
+}
+
+func TestTensorsThatLayersMakeDoNotPileUp(t *testing.T) {
+	memBook(t)
+	net := dl.Sequential(dl.Shape{dl.Any}, dl.Lambda(func(x *dl.Tensor) *dl.Tensor {
+		n := x.Shape()[1]
+		return x.MatMul(dl.Ones(n, n))
+	}))
+	defer net.Free()
+	memLimit(t, memHeld()+4*dl.MiB)
+	for n := 480; n < 512; n++ {
+		y, err := net.Predict(t.Context(), dl.Ones(1, n))
+		check(t, err)
+		if got := y.Float32s()[0]; got != float32(n) {
+			t.Fatalf("the sum of %d ones is %v", n, got)
+		}
+	}
+}
+
+func TestFreeGivesBackTheConstantsOfALoadedModel(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "model")
+	check(t, dl.Sequential(dl.Shape{64}, dl.Lambda(func(x *dl.Tensor) *dl.Tensor { return x.MatMul(dl.Ones(64, 64)) })).Save(path))
+	before := memHeld()
+	net := must(dl.Load(path))
+	net.Free()
+	if after := memHeld(); after > before {
+		t.Errorf("%v is still held", after-before)
+	}
+	wantError(t, net.Save(path), "the model has been freed")
 }

@@ -279,6 +279,11 @@ func (m *Model) Free() {
 			p.blocks[i].Load().Free()
 		}
 	}
+	for _, l := range m.layers {
+		for _, constant := range l.constants.Range {
+			constant.(*Tensor).Free()
+		}
+	}
 	m.best.Swap(nil).discard()
 	m.serving.clear()
 }

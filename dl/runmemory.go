@@ -106,12 +106,7 @@ func (r *runMemory) free() {
 // makeTrainable gives the model its own weights, and the optimizer's states where the plan has them. What
 // frees memory comes first, so that the plan's peak is never passed.
 func (m *Model) makeTrainable(ctx context.Context, mc *machine.Machine, p *runPlan, optimizer string) error {
-	if m.learned.Optimizer != optimizer {
-		m.mu.Lock()
-		m.dropStates()
-		m.learned.Optimizer = optimizer
-		m.mu.Unlock()
-	}
+	m.useOptimizer(optimizer)
 	for _, q := range p.onHost {
 		if err := m.placeStates(ctx, mc, q, p.states, true); err != nil {
 			return err
@@ -126,6 +121,16 @@ func (m *Model) makeTrainable(ctx context.Context, mc *machine.Machine, p *runPl
 		}
 	}
 	return nil
+}
+
+// useOptimizer drops the states of an optimizer of another kind.
+func (m *Model) useOptimizer(kind string) {
+	if m.learned.Optimizer != kind {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		m.dropStates()
+		m.learned.Optimizer = kind
+	}
 }
 
 // placeStates gives p its states, zeros or what it had, on the device or on the host.

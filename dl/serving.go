@@ -67,20 +67,44 @@ func touch[T any](list []*T, matches func(*T) bool) *T {
 }
 
 func (s *serving) shapedFor(key string, trace func() *shaped) *shaped {
-	s.mu.Lock()
-	found := touch(s.shapes, func(sh *shaped) bool { return sh.key == key })
-	s.mu.Unlock()
-	if found != nil {
+	if found := s.traced(key); found != nil {
 		return found
 	}
 	made := trace()
 	made.key = key
+	room, _ := mustMachine().Memory.Room()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.shapes = append(s.shapes, made); len(s.shapes) > mostShapes {
 		s.shapes = slices.Delete(s.shapes, 0, 1)
 	}
+	s.trimConstants(min(room/16, mostIdleBytes))
 	return made
+}
+
+// traced returns the shape of that key, or nil.
+func (s *serving) traced(key string) *shaped {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return touch(s.shapes, func(sh *shaped) bool { return sh.key == key })
+}
+
+// trimConstants forgets older shapes until the tensors that only they refer to take no more than most. A user's layer
+// may make one for each shape, such as a mask, and the ledger cannot drop those.
+func (s *serving) trimConstants(most int64) {
+	counted, last := map[*Tensor]bool{}, len(s.shapes)-1
+	for i := last; i >= 0; i-- {
+		for t := range s.shapes[i].trace.constants {
+			if !counted[t] && i < last {
+				most -= t.typ.Bytes()
+			}
+			counted[t] = true
+		}
+		if most < 0 {
+			s.shapes = slices.Delete(s.shapes, 0, i+1)
+			return
+		}
+	}
 }
 
 // programFor returns the program that suits the memory there is, beside that many other new bytes.
