@@ -34,12 +34,19 @@ func (m *Model) Evaluate(ctx context.Context, d Dataset) (e *Evaluation, err err
 		return nil, err
 	}
 	loss := cmp.Or(learned.Loss, m.usualLoss(f, len(d.Spec().Classes)))
+	defer beginLongRun().end()
 	r := &runner{model: m, machine: mc}
-	if r.plan, err = m.planEvaluation(mc, f, d, loss, learned.work); err != nil {
-		return nil, err
-	}
-	if err = m.makeWeights(ctx, mc, writesNone); err == nil {
-		r.memory, err = r.plan.acquire(mc, waiting(ctx), ledger.Tensor)
+	for range planAttempts {
+		if r.plan, err = m.planEvaluation(mc, f, d, loss, learned.work); err != nil {
+			return nil, err
+		}
+		if err = m.makeWeights(ctx, mc, writesNone); err == nil {
+			r.memory, err = r.plan.acquire(mc, waiting(ctx), ledger.Tensor)
+		}
+		if !isShortage(err) {
+			break
+		}
+		r.plan = nil
 	}
 	if err != nil {
 		return nil, explain(err, "evaluation", m, d)
@@ -99,9 +106,9 @@ func (m *Model) isSoftmax(place int) bool {
 
 // planEvaluation plans within what training took, if it can, and halves the batch until it fits.
 func (m *Model) planEvaluation(mc *machine.Machine, f form, d Dataset, loss *lossSpec, trainingWork int64) (*runPlan, error) {
-	t := m.targetFor(mc, writesNone, false)
 	for {
 		w := &workload{weights: bytesOfParams(m.params), scores: m.scoreJobs(f, d.Len(), loss, false)}
+		t := m.targetFor(mc, writesNone, false) // after the trace, in which layers may make tensors
 		rooms := []int64{t.room}
 		if modest := w.weights + trainingWork; trainingWork > 0 && modest < t.room {
 			rooms = []int64{modest, t.room}

@@ -1,6 +1,10 @@
 package dl
 
-import "testing"
+import (
+	"bytes"
+	"runtime"
+	"testing"
+)
 
 // GuardBuffers makes the programs that a test compiles check the bytes around their buffers.
 func GuardBuffers(t testing.TB) {
@@ -24,4 +28,10 @@ func WeightsAreLocked(m *Model) bool {
 	}
 	m.mu.Unlock()
 	return false
+}
+
+// AFitIsWaiting reports whether a Fit waits for another run to give its arena's room back.
+func AFitIsWaiting() bool {
+	stacks := make([]byte, 1<<20)
+	return bytes.Contains(stacks[:runtime.Stack(stacks, true)], []byte("]:\ngradbook/dl.(*fit).regainArena("))
 }

@@ -35,7 +35,8 @@ func (m *Model) Fit(ctx context.Context, d Dataset, t Training) (history *Histor
 		return nil, t.Cluster.meet(err)
 	}
 	defer m.release()
-	f := &fit{runner: runner{model: m, machine: mc}, data: d, training: t, start: time.Now()}
+	f := &fit{runner: runner{model: m, machine: mc}, data: d, training: t, start: time.Now(), run: beginLongRun()}
+	defer f.run.end()
 	if err := f.beginTogether(ctx); err != nil {
 		return nil, err
 	}
@@ -65,6 +66,7 @@ type fit struct {
 	meter    *ledger.Meter
 	task     *progress.Task
 	start    time.Time
+	run      *longRun
 }
 
 // A stopped ends a run without an error.
@@ -108,8 +110,7 @@ func (f *fit) begin(ctx context.Context) (err error) {
 	if err := cmp.Or(err, f.checkData(), f.checkOrder(), ctx.Err()); err != nil {
 		return err
 	}
-	// Another process may take the GPU's memory between the plan and the allocation. The next plan knows.
-	for range 3 {
+	for range planAttempts {
 		if f.plan, err = m.planOrRefuse(w, m.targetFor(f.machine, writesUnfrozen, true), d, f.training, f.settings); err != nil {
 			return err
 		}
@@ -171,7 +172,7 @@ func (f *fit) acquire(ctx context.Context) (err error) {
 		return err
 	}
 	f.meter = mc.Memory.NewMeter()
-	f.meter.Watch(f.memory.blocks...)
+	f.meter.Watch(f.memory.all()...)
 	for _, p := range m.params {
 		f.meter.Watch(p.blocks[0].Load(), p.blocks[1].Load(), p.blocks[2].Load())
 	}
@@ -280,6 +281,9 @@ func (f *fit) steps(ctx context.Context) error {
 }
 
 func (f *fit) oneStep(ctx context.Context, bs *batches, b *batch) error {
+	if err := f.regainArena(ctx); err != nil {
+		return err
+	}
 	twoSlots, latest := f.plan.slots > 1, 0.0
 	if twoSlots && !f.locked {
 		bs.ahead(ctx)
@@ -310,7 +314,7 @@ func (f *fit) oneStep(ctx context.Context, bs *batches, b *batch) error {
 		return nil
 	}
 	done, _ := f.position(f.state.Step)
-	return f.training.OnStep(Progress{Epoch: len(f.state.Loss), Step: done, Loss: latest, Rate: f.rate(b.index)})
+	return f.callBack(f.training.OnStep, Progress{Epoch: len(f.state.Loss), Step: done, Loss: latest, Rate: f.rate(b.index)})
 }
 
 func checkLoss(loss float64, where string) error {
@@ -331,6 +335,9 @@ func (f *fit) endEpoch(ctx context.Context) (err error) {
 	}
 	watched := report.Loss
 	if v := f.training.Validation; !isNil(v) {
+		if err := f.regainArena(ctx); err != nil {
+			return err
+		}
 		if report.Validation, err = f.evaluate(ctx, v, "validation sample", f.settings.Loss, nil); err != nil {
 			return err
 		}
@@ -350,10 +357,10 @@ func (f *fit) endEpoch(ctx context.Context) (err error) {
 	f.task.EpochEnded = true
 	f.task.Send()
 	if path := f.settings.Stop.SaveBest; err == nil && improved && path != "" && f.training.Cluster.Rank() == 0 {
-		err = m.Save(path)
+		err = f.callBack(func(Progress) error { return m.Save(path) }, report) // it traces users' layers
 	}
 	if err == nil && f.training.OnEpoch != nil {
-		err = f.training.OnEpoch(report)
+		err = f.callBack(f.training.OnEpoch, report)
 	}
 	if limit := f.settings.Stop.After; err == nil && limit > 0 && len(s.Loss) < f.settings.Epochs && time.Since(f.start) >= limit {
 		err = stopped(OutOfTime)

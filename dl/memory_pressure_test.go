@@ -95,3 +95,17 @@ func TestFreeGivesBackTheConstantsOfALoadedModel(t *testing.T) {
 	}
 	wantError(t, net.Save(path), "the model has been freed")
 }
+
+func TestEvaluationPlansBesideTheTensorsThatLayersMake(t *testing.T) {
+	memBook(t)
+	data := memNoise{32, dl.Shape{4, 32, 32}, 4}
+	net := dl.Sequential(data.shape, dl.Conv2D(16, 1), dl.Flatten(), dl.Lambda(func(x *dl.Tensor) *dl.Tensor {
+		return x.MatMul(dl.Full(1e-3, 16*32*32, 16))
+	}), dl.Dense(4))
+	defer net.Free()
+	want := must(net.Evaluate(t.Context(), data))
+	memLimit(t, memHeld()+2*dl.MiB+256*dl.KiB)
+	got, err := net.Evaluate(t.Context(), data)
+	check(t, err)
+	wantLosses(t, []float64{got.Loss}, []float64{want.Loss})
+}

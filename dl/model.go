@@ -74,7 +74,7 @@ func init() {
 			}
 		}
 		for memory := range m.lent.Range {
-			for _, b := range memory.(*runMemory).blocks {
+			for _, b := range memory.(*runMemory).all() {
 				visit(b)
 			}
 		}

@@ -187,10 +187,16 @@ func (c *inference) makeWeights(ctx context.Context) error {
 func (c *inference) take() (bytes int64, err error) {
 	requests := outputRequests(c.shaped.trace.graph)
 	bytes = ledger.Total(requests)
-	if c.program, err = c.shaped.programFor(c.machine, bytes); err != nil {
-		return 0, err
+	for range planAttempts {
+		before, _ := c.machine.Memory.Room()
+		if c.program, err = c.shaped.programFor(c.machine, bytes); err != nil {
+			return 0, err
+		}
+		c.results, c.arena, c.prepared, err = c.model.serving.borrow(c.machine.Memory, c.program, requests)
+		if short, ok := errors.AsType[*ledger.Shortage](err); !ok || short.Free >= before || short.Need > before {
+			break
+		}
 	}
-	c.results, c.arena, c.prepared, err = c.model.serving.borrow(c.machine.Memory, c.program, requests)
 	return bytes + bytesOf(c.program), err
 }
 

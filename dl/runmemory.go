@@ -2,20 +2,38 @@ package dl
 
 import (
 	"context"
+	"errors"
 	"slices"
+	"sync/atomic"
 
 	"gradbook/internal/device"
 	"gradbook/internal/ledger"
 	"gradbook/internal/machine"
 )
 
+// planAttempts is how often a run is planned before it is refused. Another goroutine or process may take memory between
+// a plan and its allocation, and the next plan knows.
+const planAttempts = 3
+
+func isShortage(err error) bool {
+	_, short := errors.AsType[*ledger.Shortage](err)
+	return short
+}
+
 // runMemory is what a run takes for as long as it lasts.
 type runMemory struct {
-	blocks   []*ledger.Block
-	arena    device.Addr
+	blocks   []*ledger.Block // all but the arena, which a Fit may have to replace
+	arena    atomic.Pointer[ledger.Block]
 	prepared map[string]*prepared
 	slots    []mirrored
 	results  mirrored
+}
+
+func (r *runMemory) all() []*ledger.Block {
+	if arena := r.arena.Load(); arena != nil {
+		return append(slices.Clip(r.blocks), arena)
+	}
+	return r.blocks
 }
 
 // mirrored is device memory and the pinned host memory through which it is filled or read. On the CPU they are
@@ -45,6 +63,18 @@ func waiting(ctx context.Context) allocator {
 	}
 }
 
+// takeInTurn allocates in a call's turn, and so ahead of the tensors that wait for room.
+func takeInTurn(ctx context.Context, book *ledger.Ledger, requests ...ledger.Request) (blocks []*ledger.Block, err error) {
+	err = book.Admit(ctx, func() (int64, error) {
+		blocks, err = book.Take(requests...)
+		return 0, err
+	})
+	if err == nil {
+		book.End()
+	}
+	return blocks, err
+}
+
 // acquire takes a plan's memory, all or none, pinned.
 func (p *runPlan) acquire(mc *machine.Machine, alloc allocator, kind ledger.Kind) (*runMemory, error) {
 	requests := []ledger.Request{{Bytes: p.batchBytes(), Kind: kind, Pinned: true}, {Bytes: p.arena, Kind: kind, Pinned: true}}
@@ -56,12 +86,13 @@ func (p *runPlan) acquire(mc *machine.Machine, alloc allocator, kind ledger.Kind
 	if err != nil {
 		return nil, err
 	}
-	memory := &runMemory{arena: addrOf(blocks[1]), prepared: map[string]*prepared{}}
+	memory := &runMemory{prepared: map[string]*prepared{}}
+	memory.arena.Store(blocks[1])
 	for i, key := range keys {
 		memory.prepared[key] = &prepared{block: blocks[2+i]}
 	}
 	batches := mirrored{blocks[0].Addr(), blocks[0].Addr()}
-	memory.blocks = slices.DeleteFunc(blocks, func(b *ledger.Block) bool { return b == nil })
+	memory.blocks = slices.DeleteFunc(blocks, func(b *ledger.Block) bool { return b == nil || b == memory.arena.Load() })
 	if !mc.OnHost() {
 		requests[0].From = mc.Device.Pinned()
 		staging, err := alloc(mc.Host, requests[0])
@@ -82,10 +113,10 @@ func (p *runPlan) acquire(mc *machine.Machine, alloc allocator, kind ledger.Kind
 // pin takes idle memory back into use, unless the ledger has dropped any of it.
 func (r *runMemory) pin() bool {
 	var held pins
-	for _, b := range r.blocks {
+	for _, b := range r.all() {
 		if !held.add(b) {
 			held.release()
-			freeAll(r.blocks)
+			freeAll(r.all())
 			return false
 		}
 	}
@@ -93,13 +124,13 @@ func (r *runMemory) pin() bool {
 }
 
 func (r *runMemory) unpin() {
-	for _, b := range r.blocks {
+	for _, b := range r.all() {
 		b.Unpin()
 	}
 }
 
 func (r *runMemory) free() {
-	freeAll(r.blocks)
+	freeAll(r.all())
 	r.unpin()
 }
 

@@ -36,7 +36,7 @@ func (r *runner) queue(ctx context.Context, j *job, slot int, check func() error
 	b := plan.Bindings{
 		Leaves:  j.trace.bind(addresses(r.memory.slots[slot].device, j.feeds), &constants, nil),
 		Outputs: addresses(r.memory.results.device, j.outputs),
-		Arena:   r.memory.arena,
+		Arena:   addrOf(r.memory.arena.Load()),
 	}
 	r.keep(constants)
 	program := r.plan.programs[j]

@@ -37,7 +37,7 @@ func init() {
 		t.mu.Lock()
 		defer t.mu.Unlock()
 		for _, p := range t.recent {
-			for _, b := range p.memory.blocks {
+			for _, b := range p.memory.all() {
 				visit(b)
 			}
 		}
@@ -141,7 +141,7 @@ func (t *Trainer) admit(ctx context.Context, mc *machine.Machine, f form) (*trai
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.recent = append(slices.DeleteFunc(t.recent, func(old *trainerPlan) bool { return old == known }), p); len(t.recent) > trainerPlans {
-		freeAll(t.recent[0].memory.blocks)
+		freeAll(t.recent[0].memory.all())
 		t.recent = slices.Delete(t.recent, 0, 1)
 	}
 	return p, nil

@@ -150,11 +150,18 @@ func (b *Block) Share() *Block {
 	return b.ledger.newBlock(b.claim.allocation)
 }
 
-// Relabel counts the block's memory, for all that share it, as another kind. Neither kind may be [Cache].
+// Relabel counts the block's memory, for all that share it, as another kind. To or from [Cache], the block must be
+// pinned, and neither freed nor shared.
 func (b *Block) Relabel(kind Kind) {
-	b.ledger.mu.Lock()
-	defer b.ledger.mu.Unlock()
-	b.claim.kind = kind
+	l, c := b.ledger, b.claim
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.count(c.allocation, -c.bytes)
+	c.kind = kind
+	l.count(c.allocation, c.bytes)
+	if delete(l.caches, c); kind == Cache {
+		l.caches[c] = struct{}{}
+	}
 }
 
 // Shared reports whether another block claims the same memory.

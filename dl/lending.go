@@ -1,0 +1,82 @@
+package dl
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+
+	"gradbook/internal/ledger"
+)
+
+// A longRun is a call of Fit or Evaluate, which holds its memory for longer than the ledger waits.
+type longRun struct {
+	number uint64
+	ended  chan struct{}
+}
+
+var (
+	longRunsBegun atomic.Uint64
+	longRuns      sync.Map // *longRun, while it lasts
+)
+
+func beginLongRun() *longRun {
+	r := &longRun{longRunsBegun.Add(1), make(chan struct{})}
+	longRuns.Store(r, nil)
+	return r
+}
+
+// end is called once the run's memory has gone back.
+func (r *longRun) end() {
+	longRuns.Delete(r)
+	close(r.ended)
+}
+
+// newer returns a run in progress that began after r, or nil.
+func (r *longRun) newer() *longRun {
+	for other := range longRuns.Range {
+		if other := other.(*longRun); other.number > r.number {
+			return other
+		}
+	}
+	return nil
+}
+
+// callBack calls the user between steps, when the arena holds nothing. Meanwhile the arena counts as a cache, so that
+// there is room to run the model although the plan has taken all that there was.
+func (f *fit) callBack(callback func(Progress) error, p Progress) error {
+	if arena := f.memory.arena.Load(); arena != nil {
+		arena.Relabel(ledger.Cache)
+		arena.Unpin()
+		defer func() {
+			if arena.Pin() {
+				arena.Relabel(ledger.Tensor)
+			} else {
+				f.memory.arena.Store(nil)
+			}
+		}()
+	}
+	return callback(p)
+}
+
+// regainArena replaces an arena that the ledger dropped during a callback. Another run may have taken its room, so it
+// waits for those that are newer: no two runs then wait for each other.
+func (f *fit) regainArena(ctx context.Context) error {
+	for f.plan.arena > 0 && f.memory.arena.Load() == nil {
+		begun, newer := longRunsBegun.Load(), f.run.newer()
+		blocks, err := takeInTurn(ctx, f.machine.Memory, ledger.Request{Bytes: f.plan.arena, Kind: ledger.Tensor, Pinned: true})
+		switch {
+		case err == nil:
+			f.memory.arena.Store(blocks[0])
+			f.meter.Watch(blocks[0])
+		case !isShortage(err) || newer == nil && begun == longRunsBegun.Load():
+			return explain(err, "training, after a callback that kept some of its memory,", f.model, f.data)
+		case newer != nil:
+			select {
+			case <-newer.ended:
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+		}
+	}
+	return nil
+}
