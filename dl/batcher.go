@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"gradbook/internal/graph"
+	"gradbook/internal/ledger"
 	"gradbook/internal/progress"
 )
 
@@ -53,6 +54,8 @@ type request struct {
 	types   []graph.Type
 	outputs [][]float32
 	err     error
+	// handedBack leaves it to the caller to run the request on its own.
+	handedBack bool
 }
 
 // Batcher returns a batcher for the model.
@@ -91,18 +94,8 @@ func (b *Batcher) Run(ctx context.Context, inputs ...*Tensor) (outputs []*Tensor
 	defer catch(&err)
 	ctx, stop := progress.Interruptible(ctx)
 	defer stop()
-	f, feeds, err := b.model.formOfTensors("Run", inputs, nil)
+	r, err := b.enqueue(ctx, inputs)
 	if err != nil {
-		return nil, err
-	}
-	if err := cmp.Or(ctx.Err(), b.model.shapedFor(f).trace.checkTensors(feeds)); err != nil {
-		return nil, err
-	}
-	r := &request{key: fmt.Sprint(f.inputs), form: f, arrived: time.Now(), done: make(chan struct{})}
-	for _, t := range feeds {
-		r.feeds = append(r.feeds, t.read("Run"))
-	}
-	if err := b.submit(r); err != nil {
 		return nil, err
 	}
 	select {
@@ -111,12 +104,56 @@ func (b *Batcher) Run(ctx context.Context, inputs ...*Tensor) (outputs []*Tensor
 		b.withdraw(r)
 		return nil, ctx.Err()
 	}
-	for i, bits := range r.outputs {
-		outputs = append(outputs, create("a result", r.types[i].DType, r.types[i].Shape.With(0, f.size), func(first int, piece []float32) {
-			copy(piece, bits[first:])
-		}))
+	switch {
+	case r.handedBack:
+		return b.model.Run(ctx, inputs...)
+	case r.err != nil:
+		return nil, r.err
 	}
-	return outputs, r.err
+	return r.results(ctx)
+}
+
+// enqueue checks a request, and submits it.
+func (b *Batcher) enqueue(ctx context.Context, inputs []*Tensor) (*request, error) {
+	m := b.model
+	if m.freed.Load() {
+		return nil, errFreed
+	}
+	f, feeds, err := m.formOfTensors("Run", inputs, nil)
+	if err != nil {
+		return nil, err
+	}
+	defer m.serving.leave(m.serving.enter(mustMachine().Memory)) // once queued, the batcher answers for it
+	if err := cmp.Or(ctx.Err(), m.shapedFor(f).trace.checkTensors(feeds)); err != nil {
+		return nil, err
+	}
+	r := &request{key: fmt.Sprint(f.inputs), form: f, arrived: time.Now(), done: make(chan struct{})}
+	for _, t := range feeds {
+		r.feeds = append(r.feeds, t.read("Run"))
+	}
+	return r, b.submit(r)
+}
+
+// results returns an answer as tensors. They go ahead of new inputs, since their caller still holds its own.
+func (r *request) results(ctx context.Context) ([]*Tensor, error) {
+	mc := mustMachine()
+	outputs, requests := make([]*Tensor, len(r.types)), make([]ledger.Request, len(r.types))
+	for i, t := range r.types {
+		outputs[i] = &Tensor{typ: graph.Type{DType: t.DType, Shape: t.Shape.With(0, r.form.size)}}
+		requests[i] = ledger.Request{Bytes: outputs[i].typ.Bytes(), Kind: ledger.Tensor}
+	}
+	blocks, err := takeInTurn(ctx, mc.Memory, requests...)
+	if err != nil {
+		return nil, explain(err, "a request's result")
+	}
+	for i, t := range outputs {
+		t.block = blocks[i]
+		if err := writerTo(ctx, mc, t.block.Addr())(0, r.outputs[i]); err != nil {
+			freeAll(blocks)
+			return nil, err
+		}
+	}
+	return outputs, nil
 }
 
 func (b *Batcher) submit(r *request) error {
@@ -158,10 +195,16 @@ func (b *Batcher) startIdle() {
 	if len(b.queue) == 0 || b.gathering || len(b.idle) == 0 {
 		return
 	}
+	// While no call runs, nothing else tells the ledger to keep room for the next.
+	known := func() {}
+	if len(b.idle) == len(b.replicas) {
+		known = mustMachine().Memory.Expect()
+	}
 	r := b.idle[0]
 	b.idle, b.gathering = slices.Delete(b.idle, 0, 1), true
 	go func() {
-		r.serve(b.gather(), b.config.MaxBatch)
+		r.serve(b.gather(), b.config.MaxBatch, known)
+		known()
 		b.mu.Lock()
 		defer b.mu.Unlock()
 		b.idle = append(b.idle, r)

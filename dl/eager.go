@@ -83,7 +83,7 @@ func runOnce(ctx context.Context, tr *trace, leaves []device.Addr) ([]*Tensor, e
 	}
 	var blocks []*ledger.Block
 	if program.Arena == 0 {
-		blocks, err = mc.Memory.Alloc(ctx, requests...)
+		blocks, err = allocTensors(ctx, mc.Memory, requests...)
 	} else {
 		requests = append(requests, ledger.Request{Bytes: program.Arena, Kind: ledger.Cache, Pinned: true})
 		err = mc.Memory.Admit(ctx, func() (int64, error) {

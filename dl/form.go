@@ -85,6 +85,9 @@ func (f form) feeds() []graph.Type {
 	return types
 }
 
+// key is equal for forms of tensors that have the same trace.
+func (f form) key() string { return fmt.Sprint(f.feeds(), f.inputs) }
+
 // trace adds the form's feeds to a trace.
 func (f form) trace(tr *trace) (inputs, targets []*Tensor) {
 	var all []*Tensor

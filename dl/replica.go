@@ -5,12 +5,10 @@ import (
 	"fmt"
 	"math/bits"
 	"runtime"
-	"slices"
 	"sync"
 	"weak"
 
 	"gradbook/internal/device"
-	"gradbook/internal/graph"
 	"gradbook/internal/ledger"
 	"gradbook/internal/machine"
 )
@@ -88,48 +86,65 @@ func writerTo(ctx context.Context, mc *machine.Machine, at device.Addr) func(fir
 	}
 }
 
-// serve answers requests of one form. If they fail together, each gets a try of its own.
-func (r *replica) serve(batch []*request, maxBatch int) {
+// serve answers requests of one form. A batch that fails, or has no room at once, is halved. known is called once a call
+// has been admitted.
+func (r *replica) serve(batch []*request, maxBatch int, known func()) {
 	if len(batch) == 0 {
 		return
 	}
-	err := r.run(batch, maxBatch)
+	first, samples := batch[0], 0
 	for _, req := range batch {
-		if req.err = err; err != nil && len(batch) > 1 {
-			req.err = r.run([]*request{req}, 1)
+		samples += req.form.size
+	}
+	// Each size has its own plan, so sizes are rounded up to a few.
+	f := first.form.resized(max(min(1<<bits.Len(uint(samples-1)), maxBatch), samples))
+	if f.size == first.form.size || r.run(batch, f, &inference{known: known, optional: true}) != nil {
+		if half := len(batch) / 2; half > 0 {
+			r.serve(batch[:half], maxBatch, known)
+			r.serve(batch[half:], maxBatch, known)
+			return
 		}
+		// On the process's own device, the memory to wait for may be the inputs of the requests that follow.
+		own := r.model == r.original
+		first.err = r.run(batch, first.form, &inference{known: known, optional: own})
+		first.handedBack = own && first.err != nil
+	}
+	for _, req := range batch {
 		close(req.done)
 	}
 }
 
-func (r *replica) run(batch []*request, maxBatch int) (err error) {
+// run makes the call c, on a batch that is filled up to a form with copies of the last sample.
+func (r *replica) run(batch []*request, f form, c *inference) (err error) {
 	defer catch(&err)
-	ctx, samples := context.Background(), 0
-	for _, req := range batch {
-		samples += req.form.size
-	}
+	ctx := context.Background()
 	if err := r.follow(ctx); err != nil {
 		return explain(err, "a copy of the model")
 	}
-	// Each size has its own plan, so sizes are rounded up to a few, with copies of the last sample.
-	f := batch[0].form.resized(max(min(1<<bits.Len(uint(samples-1)), maxBatch), samples))
-	c := &inference{model: r.model, machine: r.machine, shaped: r.model.shapedFor(f), constant: r.constant}
+	c.model, c.machine, c.constant, c.shaped = r.model, r.machine, r.constant, r.model.shapedFor(f)
 	defer c.held.release()
+	for t := range c.shaped.trace.constants {
+		r.constant(t) // an admitted call must not allocate: it could wait for itself
+	}
 	for i, t := range f.feeds() {
-		var merged []float32
+		merged := make([]float32, 0, t.Shape.Elements())
 		for _, req := range batch {
 			merged = append(merged, req.feeds[i]...)
 		}
-		merged = append(merged, slices.Repeat(merged[len(merged)-t.Shape[1:].Elements():], f.size-samples)...)
-		feed := r.tensor(merged)
-		defer feed.Free()
-		c.feeds = append(c.feeds, c.held.tensor("Run", feed))
+		for len(merged) < cap(merged) {
+			merged = append(merged, merged[len(merged)-t.Shape[1:].Elements():]...)
+		}
+		c.staged = append(c.staged, merged)
 	}
 	outputs, err := c.run(ctx)
-	if err != nil {
-		return explain(err, fmt.Sprintf("running the model on a batch of %d", f.size), r.model)
+	switch {
+	case err == nil:
+		return r.distribute(outputs, batch)
+	case c.optional:
+		return err
 	}
-	return r.distribute(outputs, batch)
+	c.known()
+	return r.model.explainRun(err, c)
 }
 
 func (r *replica) distribute(outputs []*Tensor, batch []*request) error {
@@ -150,13 +165,6 @@ func (r *replica) distribute(outputs []*Tensor, batch []*request) error {
 	return nil
 }
 
-// tensor returns a vector on the replica's device.
-func (r *replica) tensor(bits []float32) *Tensor {
-	return createOn(context.Background(), r.machine, "a batch", graph.Floats(len(bits)), func(first int, piece []float32) {
-		copy(piece, bits[first:])
-	})
-}
-
 // constant returns a user's tensor as the replica's device has it.
 func (r *replica) constant(t *Tensor) *Tensor {
 	if r.model == r.original {
@@ -166,7 +174,8 @@ func (r *replica) constant(t *Tensor) *Tensor {
 	if made, ok := r.constants.Load(key); ok {
 		return made.(*Tensor)
 	}
-	made := r.tensor(t.read("Run"))
+	bits := t.read("Run")
+	made := createOn(context.Background(), r.machine, "a constant", t.typ, func(first int, piece []float32) { copy(piece, bits[first:]) })
 	r.constants.Store(key, made)
 	runtime.AddCleanup(t, r.constants.Delete, any(key))
 	return made

@@ -45,16 +45,8 @@ func (m *Model) Run(ctx context.Context, inputs ...*Tensor) (outputs []*Tensor, 
 	if err != nil {
 		return nil, err
 	}
-	// Until a call has shown what it needs, the inputs of other goroutines could take all the room. A user's layer may
-	// make tensors itself, so it is traced first.
-	c := &inference{model: m, machine: mc}
-	if !m.serving.warm.Load() {
-		if m.hasUserCode() {
-			m.shapedFor(f)
-		}
-		c.known = mc.Memory.Expect()
-		defer c.endExpectation()
-	}
+	c := &inference{model: m, machine: mc, known: m.serving.enter(mc.Memory)}
+	defer m.serving.leave(c.known)
 	c.shaped = m.shapedFor(f)
 	defer c.held.release()
 	for _, t := range feeds {
@@ -64,7 +56,7 @@ func (m *Model) Run(ctx context.Context, inputs ...*Tensor) (outputs []*Tensor, 
 		return nil, err
 	}
 	if outputs, err = c.run(ctx); err != nil {
-		c.endExpectation()
+		c.known()
 		return nil, m.explainRun(err, c)
 	}
 	return outputs, nil
@@ -72,7 +64,7 @@ func (m *Model) Run(ctx context.Context, inputs ...*Tensor) (outputs []*Tensor, 
 
 // shapedFor takes none of the model's locks: a trace for inference reads only its fixed structure.
 func (m *Model) shapedFor(f form) *shaped {
-	return m.serving.shapedFor(fmt.Sprint(f.feeds(), f.inputs), func() *shaped {
+	return m.serving.shapedFor(f.key(), func() *shaped {
 		tr := newTrace()
 		in, _ := f.trace(tr)
 		tr.finish(valuesOf(m.outputsOf(tr, &pass{}, in))...)
@@ -109,19 +101,17 @@ type inference struct {
 	held    pins
 	// constant, if not nil, returns the copy of a user's tensor that is on this machine.
 	constant func(*Tensor) *Tensor
-	// known, if not nil, tells the ledger that the call is no longer expected.
+	// known tells the ledger that the call is no longer expected.
 	known func()
+	// staged, if not nil, has the bits of the feeds, which get their memory along with the rest of the call's.
+	staged [][]float32
+	// optional says that the caller has another way to fall back on, so this one does not wait for memory.
+	optional bool
 
 	program  *plan.Program
-	results  []*ledger.Block
+	results  []*ledger.Block // and then the staged feeds
 	arena    *ledger.Block
 	prepared *prepared
-}
-
-func (c *inference) endExpectation() {
-	if c.known != nil {
-		c.known()
-	}
 }
 
 func (c *inference) run(ctx context.Context) ([]*Tensor, error) {
@@ -135,14 +125,25 @@ func (c *inference) run(ctx context.Context) ([]*Tensor, error) {
 	defer mc.Memory.End()
 	defer m.serving.giveBack(c.arena, c.prepared)
 	m.serving.warm.Store(true)
-	c.endExpectation()
+	c.known()
+
+	tr := c.shaped.trace
+	for _, b := range c.results[len(tr.graph.Outputs):] {
+		defer b.Unpin()
+		defer b.Free()
+		c.feeds = append(c.feeds, b.Addr())
+	}
+	for i, bits := range c.staged {
+		if err := writerTo(ctx, mc, c.feeds[i])(0, bits); err != nil {
+			return nil, err
+		}
+	}
 
 	m.mu.RLock()
 	defer m.mu.RUnlock()
 	if m.freed.Load() {
 		return nil, errFreed
 	}
-	tr := c.shaped.trace
 	bindings := plan.Bindings{Leaves: tr.bind(c.feeds, &c.held, c.constant), Arena: addrOf(c.arena)}
 	outputs := resultsIn(c.results, tr.graph, &bindings)
 	err := mc.Use(func(s device.Stream) error {
@@ -165,7 +166,7 @@ func (c *inference) makeWeights(ctx context.Context) error {
 		return nil
 	}
 	book := c.machine.Memory
-	beside := missing + ledger.Total(outputRequests(c.shaped.trace.graph))
+	beside := missing + ledger.Total(c.requests(c.shaped))
 	program, err := c.shaped.programFor(c.machine, beside)
 	if err != nil {
 		return err
@@ -183,9 +184,18 @@ func (c *inference) makeWeights(ctx context.Context) error {
 	return c.model.makeWeights(ctx, c.machine, writesNone)
 }
 
+// requests returns what the call takes for a shape, beside its program's memory.
+func (c *inference) requests(sh *shaped) []ledger.Request {
+	requests := outputRequests(sh.trace.graph)
+	for _, feed := range sh.trace.graph.Leaves[:len(c.staged)] {
+		requests = append(requests, ledger.Request{Bytes: feed.Bytes(), Kind: ledger.Cache, Pinned: true})
+	}
+	return requests
+}
+
 // take acquires the call's memory, all or none.
 func (c *inference) take() (bytes int64, err error) {
-	requests := outputRequests(c.shaped.trace.graph)
+	requests := c.requests(c.shaped)
 	bytes = ledger.Total(requests)
 	for range planAttempts {
 		before, _ := c.machine.Memory.Room()
@@ -196,6 +206,9 @@ func (c *inference) take() (bytes int64, err error) {
 		if short, ok := errors.AsType[*ledger.Shortage](err); !ok || short.Free >= before || short.Need > before {
 			break
 		}
+	}
+	if c.optional && isShortage(err) {
+		err = errors.New(err.Error()) // the ledger waits on a shortage
 	}
 	return bytes + bytesOf(c.program), err
 }
@@ -211,9 +224,9 @@ func (m *Model) explainRun(err error, c *inference) error {
 	refusal.Layers = largestLayers(m.layerMemory(nil))
 	room := int64(refusal.Free) - bytesOfParams(m.lacking(writesNone))
 	fits := func(size int) bool {
-		g := m.shapedFor(f.resized(size)).trace.graph
-		budget := room - ledger.Total(outputRequests(g))
-		_, err := plan.Compile(g, plan.Options{Compiler: c.machine.Device, Budget: budget, Batch: size})
+		sh := m.shapedFor(f.resized(size))
+		budget := room - ledger.Total(c.requests(sh))
+		_, err := plan.Compile(sh.trace.graph, plan.Options{Compiler: c.machine.Device, Budget: budget, Batch: size})
 		return budget >= 0 && err == nil
 	}
 	if size := largest(f.size-1, fits); size > 0 {

@@ -63,18 +63,6 @@ func waiting(ctx context.Context) allocator {
 	}
 }
 
-// takeInTurn allocates in a call's turn, and so ahead of the tensors that wait for room.
-func takeInTurn(ctx context.Context, book *ledger.Ledger, requests ...ledger.Request) (blocks []*ledger.Block, err error) {
-	err = book.Admit(ctx, func() (int64, error) {
-		blocks, err = book.Take(requests...)
-		return 0, err
-	})
-	if err == nil {
-		book.End()
-	}
-	return blocks, err
-}
-
 // acquire takes a plan's memory, all or none, pinned.
 func (p *runPlan) acquire(mc *machine.Machine, alloc allocator, kind ledger.Kind) (*runMemory, error) {
 	requests := []ledger.Request{{Bytes: p.batchBytes(), Kind: kind, Pinned: true}, {Bytes: p.arena, Kind: kind, Pinned: true}}

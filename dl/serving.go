@@ -24,7 +24,10 @@ const (
 // serving is what calls of Run share. Its blocks are caches, which the ledger drops when they are idle and
 // it needs the room. In each list the most recently used comes last.
 type serving struct {
-	warm atomic.Bool // whether a call has been admitted
+	warm    atomic.Bool // whether a call has been admitted
+	callers atomic.Int64
+	// tracing admits one trace at a time, so that callers of one shape share the tensors that its layers make.
+	tracing sync.Mutex
 
 	mu       sync.Mutex
 	shapes   []*shaped
@@ -54,6 +57,20 @@ type prepared struct {
 	version uint64
 }
 
+// enter notes a caller. If that is the first, or the first after a pause, nothing yet keeps other goroutines' inputs from
+// taking all the room while it traces, so the ledger holds them back until it calls known.
+func (s *serving) enter(book *ledger.Ledger) (known func()) {
+	if s.callers.Add(1) == 1 || !s.warm.Load() {
+		return book.Expect()
+	}
+	return func() {}
+}
+
+func (s *serving) leave(known func()) {
+	known()
+	s.callers.Add(-1)
+}
+
 // touch moves the first element that matches to the end of a list, and returns it.
 func touch[T any](list []*T, matches func(*T) bool) *T {
 	i := slices.IndexFunc(list, matches)
@@ -70,7 +87,12 @@ func (s *serving) shapedFor(key string, trace func() *shaped) *shaped {
 	if found := s.traced(key); found != nil {
 		return found
 	}
-	made := trace()
+	s.tracing.Lock()
+	defer s.tracing.Unlock()
+	if found := s.traced(key); found != nil {
+		return found
+	}
+	made := traceForCall(trace)
 	made.key = key
 	room, _ := mustMachine().Memory.Room()
 	s.mu.Lock()

@@ -113,7 +113,7 @@ func create(op string, dtype graph.DType, shape []int, produce func(first int, p
 
 func createOn(ctx context.Context, mc *machine.Machine, op string, typ graph.Type, produce func(int, []float32)) *Tensor {
 	t := &Tensor{typ: typ}
-	blocks, err := mc.Memory.Alloc(ctx, ledger.Request{Bytes: t.typ.Bytes(), Kind: ledger.Tensor})
+	blocks, err := allocTensors(ctx, mc.Memory, ledger.Request{Bytes: t.typ.Bytes(), Kind: ledger.Tensor})
 	if err != nil {
 		panic(explain(err, fmt.Sprintf("%s of shape %v", op, typ.Shape)))
 	}

@@ -104,7 +104,7 @@ func (t *Trainer) Step(ctx context.Context, batch ...*Tensor) (loss float64, err
 // admit returns the plan for a form, with its memory pinned, as a call that the ledger has admitted.
 func (t *Trainer) admit(ctx context.Context, mc *machine.Machine, f form) (*trainerPlan, error) {
 	m := t.model
-	key := fmt.Sprint(m.arrangement, f.feeds(), f.inputs)
+	key := fmt.Sprint(m.arrangement, f.key())
 	t.mu.Lock()
 	known := touch(t.recent, func(p *trainerPlan) bool { return p.key == key })
 	t.mu.Unlock()

@@ -278,6 +278,42 @@ func TestCallsWaitForEachOther(t *testing.T) {
 	}
 }
 
+// waitUntil spins until a condition of the queue holds.
+func waitUntil(book *Ledger, holds func() bool) {
+	for ok := false; !ok; runtime.Gosched() {
+		book.mu.Lock()
+		ok = holds()
+		book.mu.Unlock()
+	}
+}
+
+func TestLaterCallsPassOneThatNeedsTheRoomOfTheirInputs(t *testing.T) {
+	book, _ := newBook(t, 100)
+	input := take(t, book, 40, Tensor)
+	endFirst, err := call(t.Context(), book, 50)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var group sync.WaitGroup
+	for i, c := range []struct {
+		bytes int64
+		input *Block
+	}{{80, nil}, {20, input}} {
+		group.Go(func() {
+			end, err := call(t.Context(), book, c.bytes)
+			if err != nil {
+				t.Errorf("the call of %d bytes: %v", c.bytes, err)
+				return
+			}
+			c.input.Free()
+			end()
+		})
+		waitUntil(book, func() bool { return book.waiting == i+1 && len(book.callTurn) == 1 })
+	}
+	endFirst()
+	group.Wait()
+}
+
 func TestAWaitCanBeCancelledAndWhatNeverFitsDoesNotWait(t *testing.T) {
 	book, _ := newBook(t, 100)
 	end, err := call(context.Background(), book, 80)

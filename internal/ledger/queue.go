@@ -15,6 +15,8 @@ const (
 	grace, graceSteps = 10 * time.Millisecond, 50
 	// After this many calls have passed it, a tensor stops leaving room for further ones.
 	patience = 1000
+	// Until this many have, it leaves room for two while any is waiting: that one may need more than all before it.
+	courtesy = 4
 	// The longest that a tensor stands back for a call whose need is not known yet.
 	longestExpected = 10 * time.Second
 )
@@ -25,6 +27,7 @@ const (
 type queue struct {
 	callTurn, tensorTurn chan struct{} // locks that are granted in order, and can be given up on
 	running, waiting     int
+	starved              int           // requests that found no room although no call was running
 	callEnded            chan struct{} // closed at the next end of a call; nil if nobody listens
 	headroom             int64         // the most that a recent call took
 	overlapped           time.Time
@@ -79,8 +82,8 @@ func (m moment) wait(ctx context.Context) error {
 	return ctx.Err()
 }
 
-// Expect announces a call whose need is not known yet, such as a model's first. Until the caller, which must make
-// no tensor meanwhile, calls known, tensors take a sixteenth of the room at most, and further ones wait.
+// Expect announces a call whose need is not known yet, such as a model's first. Until the caller, which must not
+// Alloc a tensor meanwhile, calls known, tensors take a sixteenth of the room at most, and further ones wait.
 func (l *Ledger) Expect() (known func()) {
 	room, limit := l.Room()
 	l.mu.Lock()
@@ -168,28 +171,60 @@ func (l *Ledger) End() {
 	}
 }
 
-// inTurn holds back later calls until attempt has succeeded or has nothing left to wait for.
+// inTurn repeats attempt until it has succeeded or has nothing left to wait for.
+//
+// What is missing while no call runs may be held by the inputs of later calls. So those may then pass, while new tensors
+// wait, for as long as that makes more room.
 func (l *Ledger) inTurn(ctx context.Context, attempt func() error) error {
-	if err := acquire(ctx, l.callTurn); err != nil {
+	const leastGraces = 5 // a call that passes may take up the whole wait, and drops its input only afterwards
+	before, short, err := l.oneTurn(ctx, attempt)
+	if short == nil || !before.serving && before.waiting <= 1 {
 		return err
 	}
+	l.starve(1)
+	defer l.starve(-1)
+	mostFree, grew := short.Free, time.Now()
+	for graces := 0; graces < leastGraces || time.Since(grew) < graceSteps*grace; graces++ {
+		if err := before.wait(ctx); err != nil {
+			return err
+		}
+		if before, short, err = l.oneTurn(ctx, attempt); short == nil {
+			break
+		}
+		if short.Free > mostFree {
+			mostFree, grew, graces = short.Free, time.Now(), 0
+		}
+	}
+	return err
+}
+
+// oneTurn holds back later calls, and repeats attempt as running ones end. It returns a shortage that remains with none
+// running, unless no amount of waiting could mend it.
+func (l *Ledger) oneTurn(ctx context.Context, attempt func() error) (moment, *Shortage, error) {
+	if err := acquire(ctx, l.callTurn); err != nil {
+		return moment{}, nil, err
+	}
 	defer func() { <-l.callTurn }()
-	for graces := 0; ; {
+	for {
 		before := l.now()
 		err := attempt()
 		short, ok := errors.AsType[*Shortage](err)
 		if !ok || short.Need > short.Limit {
-			return err
+			return before, nil, err
 		}
 		if before.running == 0 {
-			if graces++; !before.serving || graces > graceSteps {
-				return err
-			}
+			return before, short, err
 		}
 		if err := before.wait(ctx); err != nil {
-			return err
+			return before, nil, err
 		}
 	}
+}
+
+func (l *Ledger) starve(change int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.starved += change
 }
 
 // Alloc is [Ledger.Take], but waits for running calls to give memory back.
@@ -211,7 +246,7 @@ func (l *Ledger) Alloc(ctx context.Context, requests ...Request) (blocks []*Bloc
 			}
 			break
 		}
-		if l.leavesHeadroom(need) && take() == nil {
+		if l.leavesHeadroom(need, calls < courtesy) && take() == nil {
 			return blocks, nil
 		}
 		if _, limit := l.Room(); need > limit {
@@ -230,12 +265,19 @@ func (l *Ledger) Alloc(ctx context.Context, requests ...Request) (blocks []*Bloc
 	return blocks, err
 }
 
-func (l *Ledger) leavesHeadroom(need int64) bool {
+func (l *Ledger) leavesHeadroom(need int64, courteous bool) bool {
+	l.mu.Lock()
+	starved, headroom := l.starved > 0, l.headroom
+	if courteous && l.waiting+l.expected > 0 {
+		headroom *= 2
+	}
+	l.mu.Unlock()
+	if starved {
+		return false
+	}
 	fits := func() bool {
 		room, _ := l.Room()
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		return need <= room-l.headroom
+		return need <= room-headroom
 	}
 	if fits() {
 		return true
