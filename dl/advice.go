@@ -2,14 +2,23 @@ package dl
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"gradbook/internal/ledger"
 )
 
+// refusalTime is how long a large model's refusal may spend, all told, before it stops checking advice. That of a model
+// with no more than fewNodes is not timed, so that it reads the same on a busy machine.
+var refusalTime = 750 * time.Millisecond
+
+const fewNodes = 200
+
 // planOrRefuse returns the fastest plan that fits the target, or else a refusal with changes that would work.
 func (m *Model) planOrRefuse(w *workload, on target, d Dataset, t Training, s settings) (*runPlan, error) {
+	deadline := time.Now().Add(refusalTime - w.tracing)
 	p, err := w.fit(on)
 	if err != nil || on.holds(p) {
 		return p, err
@@ -23,24 +32,14 @@ func (m *Model) planOrRefuse(w *workload, on target, d Dataset, t Training, s se
 	refusal := on.refusal(mustMachine(), what, p.peak(), m, d, t.Validation)
 	refusal.Layers = largestLayers(m.layerMemory(p))
 
-	a := &adviser{m, d, t.Validation, s, on}
-	if smaller := a.smallerBatch(p); smaller > 0 {
-		refusal.Advice = append(refusal.Advice, fmt.Sprintf("use Batch: %d", smaller))
+	ctx, cancel := context.WithDeadline(context.Background(), deadline)
+	defer cancel()
+	if len(w.steps[0].trace.graph.Nodes) <= fewNodes {
+		ctx = context.Background()
 	}
-	// Planning a large model takes a while, so what cannot free enough is not tried.
-	missing := p.peak() - on.room
-	changes := []func() (string, int64){a.poolForFlatten}
-	if p.stateBytes() >= missing {
-		changes = append(changes, a.leanerOptimizer)
-	}
-	if l := m.largestLayer(); l != nil && int64(w.states+2)*bytesOfParams(l.params) >= missing {
-		changes = append(changes, a.freezeLargest)
-	}
-	for _, change := range changes {
-		if advice, peak := change(); advice != "" && peak <= on.room {
-			refusal.Advice = append(refusal.Advice, advice)
-		}
-	}
+	a := m.adviser(ctx, d, t, s, on)
+	refusal.Advice = append(refusal.Advice, a.changes(p)...)
+	refusal.hurried = a.hurried
 	return nil, refusal
 }
 
@@ -51,17 +50,56 @@ type adviser struct {
 	data, validation Dataset
 	settings         settings
 	target           target
+
+	ctx     context.Context // once it is done, no change counts as fitting
+	hurried bool            // whether that was so for any
+}
+
+func (m *Model) adviser(ctx context.Context, d Dataset, t Training, s settings, on target) *adviser {
+	return &adviser{ctx: ctx, model: m, data: d, validation: t.Validation, settings: s, target: on}
+}
+
+// late reports whether the time is up, for a change that has yet to be checked.
+func (a *adviser) late() bool {
+	a.hurried = a.ctx.Err() != nil
+	return a.hurried
+}
+
+// changes lists those that would work where the leanest plan p does not.
+func (a *adviser) changes(p *runPlan) (advice []string) {
+	if smaller := a.smallerBatch(p); smaller > 0 {
+		advice = append(advice, fmt.Sprintf("use Batch: %d", smaller))
+	}
+	// Planning a large model takes a while, so what cannot free enough is not tried.
+	missing := p.peak() - a.target.room
+	changes := []func() (string, int64){a.poolForFlatten}
+	if p.stateBytes() >= missing {
+		changes = append(changes, a.leanerOptimizer)
+	}
+	if l := a.model.largestLayer(); l != nil && int64(p.states+2)*bytesOfParams(l.params) >= missing {
+		changes = append(changes, a.freezeLargest)
+	}
+	for _, change := range changes {
+		if words, peak := change(); words != "" && peak <= a.target.room {
+			advice = append(advice, words)
+		}
+	}
+	return advice
 }
 
 // peak returns what a run takes of the target's room, or more than any room if it does not fit.
 func (a *adviser) peak(m *Model, s settings) int64 {
+	if a.late() {
+		return unlimited
+	}
 	w, err := m.trainingWorkload(a.data, a.validation, s)
 	if err != nil {
 		return unlimited
 	}
-	if peak, ok := w.fits(a.target); ok {
+	if peak, ok := w.fits(a.ctx, a.target); ok {
 		return peak
 	}
+	a.late()
 	return unlimited
 }
 
@@ -172,6 +210,9 @@ func (m *Model) largestLayer() *modelLayer {
 
 // peakOfVariant plans a model like the adviser's, each of whose layers change has seen.
 func (a *adviser) peakOfVariant(change func(original, l *modelLayer)) int64 {
+	if a.late() {
+		return unlimited
+	}
 	variant := a.model.variant(change)
 	if variant.tryBuild() != nil {
 		return unlimited

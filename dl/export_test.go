@@ -4,12 +4,20 @@ import (
 	"bytes"
 	"runtime"
 	"testing"
+	"time"
 )
 
 // GuardBuffers makes the programs that a test compiles check the bytes around their buffers.
 func GuardBuffers(t testing.TB) {
 	guardBuffers = true
 	t.Cleanup(func() { guardBuffers = false })
+}
+
+// SetRefusalTime changes how long a large model's advice may take, until the test ends.
+func SetRefusalTime(t testing.TB, d time.Duration) {
+	before := refusalTime
+	refusalTime = d
+	t.Cleanup(func() { refusalTime = before })
 }
 
 // SetBucketBytes makes a small model's gradients travel in several buckets.

@@ -1,6 +1,7 @@
 package dl
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -111,7 +112,7 @@ func (m *Model) Plan(d Dataset, t Training, options ...PlanOption) (p *Plan, err
 	}
 	p = m.describePlan(chosen, on)
 	p.Least = Bytes(min(leanest.peak(), chosen.peak()) + on.limit - on.room)
-	if advice, peak := (&adviser{m, d, t.Validation, s, on}).poolForFlatten(); advice != "" && peak < chosen.peak()/2 && p.Weights > 64*MiB {
+	if advice, peak := m.adviser(context.Background(), d, t, s, on).poolForFlatten(); advice != "" && peak < chosen.peak()/2 && p.Weights > 64*MiB {
 		p.Advice = append(p.Advice, advice)
 	}
 	return p, nil
@@ -129,7 +130,7 @@ func (m *Model) LargestBatch(d Dataset, t Training, options ...PlanOption) (size
 	if !isNil(d) {
 		most = d.Len()
 	}
-	if size = (&adviser{m, d, t.Validation, s, on}).largestBatch(most); size > 0 {
+	if size = m.adviser(context.Background(), d, t, s, on).largestBatch(most); size > 0 {
 		return size, nil
 	}
 	t.Batch = 2

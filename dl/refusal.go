@@ -24,6 +24,8 @@ type OutOfMemoryError struct {
 	Layers []LayerMemory
 	// Advice lists changes, each of which would work.
 	Advice []string
+
+	hurried bool // there was no time to check all the changes that might
 }
 
 // Error says all that the fields do.
@@ -52,6 +54,9 @@ func (e *OutOfMemoryError) Error() string {
 	section("The rest is held by:", holders)
 	section("The largest layers:", layers)
 	section("Any of these would work:", e.Advice)
+	if e.hurried {
+		lines = append(lines, "There was no time to check other changes to so large a model; Plan checks yours, and LargestBatch looks for a batch.")
+	}
 	return strings.Join(lines, "\n")
 }
 

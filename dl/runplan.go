@@ -2,6 +2,7 @@ package dl
 
 import (
 	"cmp"
+	"context"
 	"slices"
 
 	"gradbook/internal/device"
@@ -166,15 +167,15 @@ func (w *workload) spare(t target) *runPlan {
 	return w.layOut(1, nil)
 }
 
-// leanest returns the plan that needs the least memory.
+// leanest returns the plan that needs the least memory, which is not one to run.
 func (w *workload) leanest(t target) (*runPlan, error) {
 	p := w.spare(t)
 	return p, p.compile(t.compiler, 0, false)
 }
 
 // fits returns the peak of a plan within the target's room, and false if there is none. It takes less time
-// than [workload.fit], most of all to say no.
-func (w *workload) fits(t target) (peak int64, ok bool) {
+// than [workload.fit], and says no once ctx is done.
+func (w *workload) fits(ctx context.Context, t target) (peak int64, ok bool) {
 	p := w.spare(t)
 	if !t.hostHolds(p) {
 		p, err := w.fit(t)
@@ -184,17 +185,11 @@ func (w *workload) fits(t target) (peak int64, ok bool) {
 		return p.peak(), t.holds(p)
 	}
 	budget := t.room - p.peak()
-	for _, j := range w.jobs() {
-		if budget < 0 {
-			return 0, false
-		}
-		program, err := j.within(t.compiler, budget, false)
-		if err != nil || program.Arena > budget {
-			return 0, false
-		}
-		p.arena = max(p.arena, program.Arena)
+	if budget < 0 {
+		return 0, false
 	}
-	return p.peak(), true
+	arena, err := probeAll(ctx, w.jobs(), t.compiler, budget)
+	return p.peak() + arena, err == nil && arena <= budget
 }
 
 // largestStates returns the fewest params whose states free that many bytes, or all of them.
@@ -229,25 +224,38 @@ func (w *workload) arrange(t target, slots int, onHost []*param) (*runPlan, erro
 }
 
 // compile plans the first job within a budget, and the others, where it can, within what the first takes.
+//
+// If the first does not fit, the plan will not run, and the others get no programs. With nothing prepared, which is
+// the last resort, they still count towards the arena that it would take.
 func (p *runPlan) compile(compiler device.Compiler, budget int64, prepare bool) error {
 	p.programs, p.prepared, p.arena = map[*job]*plan.Program{}, map[string]int64{}, 0
-	for i, j := range p.jobs() {
-		var program *plan.Program
-		var err error
-		if i == 0 {
-			program, err = j.within(compiler, budget, prepare)
-		} else {
-			program, err = p.compileBeside(j, compiler, budget-p.preparedBytes())
+	first, others := p.jobs()[0], p.jobs()[1:]
+	program, err := first.within(compiler, budget, prepare)
+	if err != nil {
+		return err
+	}
+	if p.adopt(first, program); bytesOf(program) > budget {
+		if !prepare {
+			var arena int64
+			arena, err = probeAll(context.Background(), others, compiler, p.arena)
+			p.arena = max(p.arena, arena)
 		}
-		if err != nil {
+		return err
+	}
+	for _, j := range others {
+		if program, err = p.compileBeside(j, compiler, budget-p.preparedBytes()); err != nil {
 			return err
 		}
-		p.programs[j], p.arena = program, max(p.arena, program.Arena)
-		if program.Prepared > 0 {
-			p.prepared[program.PreparedKey] = program.Prepared
-		}
+		p.adopt(j, program)
 	}
 	return nil
+}
+
+func (p *runPlan) adopt(j *job, program *plan.Program) {
+	p.programs[j], p.arena = program, max(p.arena, program.Arena)
+	if program.Prepared > 0 {
+		p.prepared[program.PreparedKey] = program.Prepared
+	}
 }
 
 func (p *runPlan) compileBeside(j *job, compiler device.Compiler, most int64) (*plan.Program, error) {

@@ -1,8 +1,12 @@
 package dl
 
 import (
+	"context"
 	"errors"
 	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"gradbook/internal/device"
 	"gradbook/internal/graph"
@@ -18,6 +22,8 @@ type job struct {
 	written        []*param
 	// leanest holds the programs that need the least, with and without a prepared block, once they are known.
 	leanest map[bool]*plan.Program
+	// What probes have found: a budget that does, and the least one. Each is 0 until it is known.
+	enough, least int64
 }
 
 func newJob(f form, tr *trace) *job {
@@ -34,12 +40,52 @@ func (j *job) within(compiler device.Compiler, budget int64, prepare bool) (*pla
 	if leanest := j.leanest[prepare]; leanest != nil && budget < bytesOf(leanest) {
 		return leanest, nil
 	}
-	options := plan.Options{Compiler: exchanger{compiler, j.form.cluster}, Budget: budget, Batch: j.form.size, Once: !prepare, Guard: guardBuffers}
-	program, err := orLeanest(plan.Compile(j.trace.graph, options))
+	program, err := orLeanest(plan.Compile(j.trace.graph, j.options(compiler, budget, prepare)))
 	if err == nil && bytesOf(program) > budget {
 		j.leanest[prepare] = program
 	}
 	return program, err
+}
+
+// probe returns an arena within a budget that would do or, if there is none, the least. It makes no program.
+func (j *job) probe(ctx context.Context, compiler device.Compiler, budget int64) (int64, error) {
+	if leanest := j.leanest[false]; leanest != nil {
+		return leanest.Arena, nil
+	}
+	if j.least > 0 {
+		return j.least, nil
+	}
+	if j.enough > 0 && j.enough <= budget {
+		return j.enough, nil
+	}
+	bytes, err := plan.Probe(ctx, j.trace.graph, j.options(compiler, budget, false))
+	switch {
+	case err != nil:
+	case bytes > budget:
+		j.least = bytes
+	default:
+		j.enough = bytes
+	}
+	return bytes, err
+}
+
+// probeAll probes jobs side by side, and returns the largest of their arenas.
+func probeAll(ctx context.Context, jobs []*job, compiler device.Compiler, budget int64) (int64, error) {
+	arenas := make([]int64, len(jobs)+1)
+	group, ctx := errgroup.WithContext(ctx)
+	for i, j := range jobs {
+		group.Go(func() (err error) {
+			defer catch(&err)
+			arenas[i], err = j.probe(ctx, compiler, budget)
+			return err
+		})
+	}
+	err := group.Wait()
+	return slices.Max(arenas), err
+}
+
+func (j *job) options(compiler device.Compiler, budget int64, prepare bool) plan.Options {
+	return plan.Options{Compiler: exchanger{compiler, j.form.cluster}, Budget: budget, Batch: j.form.size, Once: !prepare, Guard: guardBuffers}
 }
 
 func offsetsOf(types []graph.Type) []int64 {
@@ -65,13 +111,15 @@ type workload struct {
 	weights       int64
 	states        int // how many each stateful param has
 	stateful      []*param
-	best          int64 // the size of a copy of what trains, if the run keeps one
-	oneSlot       bool  // whether there is no next batch to read ahead
+	best          int64         // the size of a copy of what trains, if the run keeps one
+	oneSlot       bool          // whether there is no next batch to read ahead
+	tracing       time.Duration // that it took to make a Fit's jobs
 }
 
 // trainingWorkload traces all the jobs of a Fit. d may be nil, for full batches of the model's own shapes.
 func (m *Model) trainingWorkload(d, validation Dataset, s settings) (w *workload, err error) {
 	defer catch(&err)
+	start := time.Now()
 	var f form
 	samples := s.Batch
 	if isNil(d) {
@@ -95,6 +143,7 @@ func (m *Model) trainingWorkload(d, validation Dataset, s settings) (w *workload
 	if s.Stop.keepsBest() {
 		w.best = bytesOfParams(w.steps[0].written)
 	}
+	w.tracing = time.Since(start)
 	return w, nil
 }
 

@@ -42,13 +42,27 @@ func (p *problem) waysOf(n *node, l level) ([]way, error) {
 		n.ways = append(n.ways, nil)
 	}
 	if n.ways[l] == nil {
-		ways, err := p.findWays(n, l)
+		ways, err := p.twins.ways(n, l, p.findWays)
 		if err != nil {
 			return nil, err
 		}
-		n.ways[l] = ways
+		n.ways[l] = p.withPackings(n, ways)
 	}
 	return n.ways[l], nil
+}
+
+// withPackings tells ways, which other nodes share, which weight they pack.
+func (p *problem) withPackings(n *node, ways []way) []way {
+	if !slices.ContainsFunc(ways, func(w way) bool { return w.pack != nil }) {
+		return ways
+	}
+	ways = slices.Clone(ways)
+	for i := range ways {
+		if w := &ways[i]; w.pack != nil {
+			w.packing = p.packingID(packingKey{n.In[1], w.pack.name})
+		}
+	}
+	return ways
 }
 
 func (p *problem) findWays(n *node, l level) ([]way, error) {
@@ -74,7 +88,7 @@ func (p *problem) findWays(n *node, l level) ([]way, error) {
 		w := way{name: k.Name, index: i, seconds: k.Seconds * float64(parts), workspace: k.Workspace, inPlace: k.InPlace, run: k.Run}
 		if k.Packing != nil {
 			w.pack = &way{name: k.Packing.Layout, seconds: k.Packing.Seconds, run: packFunc(k.Packing)}
-			w.packBytes, w.packing = k.Packing.Bytes, p.packingID(packingKey{n.In[1], k.Packing.Layout})
+			w.packBytes = k.Packing.Bytes
 		}
 		if short == nil || w.endWith(k, short) {
 			ways = append(ways, w)

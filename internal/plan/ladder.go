@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"context"
 	"maps"
 	"math"
 	"math/bits"
@@ -26,7 +27,9 @@ type solution struct {
 // budget at or above the least one fits: all of them go down the same ladder.
 type ladder struct {
 	*problem
+	ctx        context.Context // a search that it ends has no result
 	now, trial *schedule
+	survey     survey
 	plain      score // of the zero choices
 	plainSteps int
 
@@ -68,11 +71,11 @@ const (
 	mostSteps = 5
 )
 
-// climb returns the first solution on the ladder that fits the budget, or else the smallest.
-func climb(g *graph.Graph, o Options) (*solution, error) {
+// newLadder starts from the fastest schedule, with the moves that cost next to nothing.
+func newLadder(ctx context.Context, g *graph.Graph, o Options) (*ladder, error) {
 	p := newProblem(g, o)
-	l := &ladder{problem: p, now: &schedule{problem: p}}
-	if err := l.now.lower(&choices{}); err != nil {
+	l := &ladder{problem: p, ctx: ctx, now: newSchedule(p)}
+	if err := cmp.Or(ctx.Err(), l.now.lower(&choices{})); err != nil {
 		return nil, err
 	}
 	l.plain, l.plainSteps = l.now.score, len(l.now.steps)
@@ -82,11 +85,20 @@ func climb(g *graph.Graph, o Options) (*solution, error) {
 			more = l.step(true)
 		}
 	}
+	return l, nil
+}
+
+// climb returns a fast solution that fits the budget, or else the smallest on the ladder.
+func climb(g *graph.Graph, o Options) (*solution, error) {
+	l, err := newLadder(context.Background(), g, o)
+	if err != nil {
+		return nil, err
+	}
 	sol := l.fit()
 	if sol == nil {
 		l.begin(l.effort())
 		if sol = l.descend(); sol.bytes <= l.Budget {
-			sol = l.reconsider(sol)
+			sol = l.reconsider(l.relax(sol))
 		}
 		sol.pressed = true
 	}
@@ -94,11 +106,14 @@ func climb(g *graph.Graph, o Options) (*solution, error) {
 	return sol, nil
 }
 
+// spent reports whether the search must end.
+func (l *ladder) spent() bool { return l.spare <= 0 || l.ctx.Err() != nil }
+
 // begin starts a search that may lower that many steps.
 func (l *ladder) begin(effort int) {
 	if l.trial == nil {
 		l.analyse()
-		l.trial = &schedule{problem: l.problem}
+		l.trial = newSchedule(l.problem)
 	}
 	l.known, l.leaps, l.spare = map[moveKey]memo{}, 0, effort
 }
@@ -133,6 +148,7 @@ func (l *ladder) adopt(c *choices) {
 	}
 }
 
+// descend takes moves until a solution fits. If none does, it returns the smallest.
 func (l *ladder) descend() *solution {
 	records := []trial{{choices: l.now.choices, score: l.now.score}}
 	for l.step(false) || l.lookAgain() || l.leap() {
@@ -141,24 +157,25 @@ func (l *ladder) descend() *solution {
 		}
 		l.leaps = 0
 		if sol := l.fit(); sol != nil {
-			return l.relax(sol)
+			return sol
 		}
 		records = append(records, trial{choices: l.now.choices, score: l.now.score})
 	}
 
 	// The arena may be a little larger than the need, so the last record is not always the smallest.
-	least, bytes := l.now.choices, int64(math.MaxInt64)
+	least, best := l.now.choices, layout{}
+	bytes := int64(math.MaxInt64)
 	for _, r := range slices.Backward(records) {
-		if r.need > bytes {
+		if r.need > bytes || l.ctx.Err() != nil {
 			break
 		}
 		l.adopt(r.choices)
 		if sol := l.solve(); sol.bytes <= bytes {
-			least, bytes = r.choices, sol.bytes
+			least, best, bytes = r.choices, sol.layout, sol.bytes
 		}
 	}
 	l.adopt(least)
-	return l.solve()
+	return &solution{schedule: l.now, layout: best, bytes: bytes}
 }
 
 // lookAgain takes a step with moves that did no good before. They may now, after others.
@@ -171,12 +188,15 @@ func (l *ladder) lookAgain() bool {
 // such as packing a weight for each part, to show the gain.
 func (l *ladder) leap() bool {
 	const patience = 4
+	if l.spent() || l.leaps >= patience {
+		return false
+	}
 	clear(l.known)
 	moves := slices.DeleteFunc(l.propose(false), func(m move) bool { return m.cover == nil })
 	slices.SortStableFunc(moves, func(a, b move) int {
 		return cmp.Or(cmp.Compare(b.gain, a.gain), cmp.Compare(b.key.span.level, a.key.span.level))
 	})
-	for i := 0; i < len(moves) && l.leaps < patience && l.spare > 0; i++ {
+	for i := 0; i < len(moves) && l.leaps < patience && !l.spent(); i++ {
 		l.leaps++
 		if t := l.try(moves[i : i+1]); t.need > 0 && t.score != l.now.score {
 			l.take(t)
@@ -197,11 +217,14 @@ func (l *ladder) effort() int { return max(min(300*l.plainSteps+20_000, 200_000)
 // step takes the cheapest move that frees memory, or a few such at once, and reports whether there was one.
 // With free it takes only what costs next to nothing.
 func (l *ladder) step(free bool) bool {
+	if l.spent() {
+		return false
+	}
 	moves, start := l.propose(free), l.spare
 	best := trial{price: dearest * l.price(l.now.seconds, float64(l.now.need))}
 	failures := map[moveKind]int{}
 	// A move's price is an estimate until it is tried, and is seldom too high.
-	for i := 0; i < len(moves) && moves[i].price < best.price/2 && l.spare > 0; i++ {
+	for i := 0; i < len(moves) && moves[i].price < best.price/2 && !l.spent(); i++ {
 		if best.choices != nil && start-l.spare > triesPerStep*len(l.now.steps) {
 			break
 		}

@@ -65,8 +65,7 @@ func (s *schedule) measure() {
 	s.findLives()
 	s.shareInPlace()
 
-	s.live = slices.Grow(s.live[:0], len(s.steps)+1)[:len(s.steps)+1]
-	clear(s.live)
+	s.live = zeroed(s.live, len(s.steps)+1)
 	s.prepared = 0
 	for i := range s.buffers {
 		switch b := &s.buffers[i]; b.home {
@@ -82,8 +81,7 @@ func (s *schedule) measure() {
 		}
 	}
 	s.live = s.live[:len(s.steps)]
-	s.byPosition = slices.Grow(s.byPosition[:0], len(s.order)+1)[:len(s.order)+1]
-	clear(s.byPosition)
+	s.byPosition = zeroed(s.byPosition, len(s.order)+1)
 	s.score, s.peakStep = score{}, 0
 	live := s.prepared
 	for i := range s.steps {

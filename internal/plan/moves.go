@@ -70,7 +70,7 @@ func (m *move) undo(c *choices) {
 	c.early = c.early && !m.early
 }
 
-// A survey looks over the current schedule for moves.
+// A survey looks over the current schedule for moves. A ladder has just one, whose lists it uses again.
 type survey struct {
 	*schedule
 	ladder *ladder
@@ -80,6 +80,9 @@ type survey struct {
 	heat []float64
 	// By buffer: the first step that reads it, the last in the forward pass and the first in the backward.
 	uses []uses
+
+	lives []segment // see reach
+	seen  []*value  // see follow
 }
 
 type uses struct{ first, lastForward, firstBackward int32 }
@@ -87,9 +90,10 @@ type uses struct{ first, lastForward, firstBackward int32 }
 // warm is the share in the pressure below which a buffer is not worth a look.
 const warm = 0.02
 
-// propose returns the moves that should lower the pressure, cheapest first.
+// propose returns the moves that should lower the pressure, cheapest first. The next call overwrites them.
 func (l *ladder) propose(free bool) []move {
-	s := &survey{schedule: l.now, ladder: l}
+	s := &l.survey
+	s.schedule, s.ladder, s.moves = l.now, l, s.moves[:0]
 	if s.need == 0 {
 		return nil
 	}
@@ -111,7 +115,7 @@ func (l *ladder) propose(free bool) []move {
 }
 
 func (s *survey) findHeat() {
-	s.heat = make([]float64, len(s.steps)+1)
+	s.heat = zeroed(s.heat, len(s.steps)+1)
 	for i, live := range s.live {
 		s.heat[i+1] = s.heat[i] + power16(float64(live)/float64(s.need))
 	}
@@ -121,7 +125,7 @@ func (s *survey) findHeat() {
 }
 
 func (s *survey) findUses() {
-	s.uses = make([]uses, len(s.buffers))
+	s.uses = zeroed(s.uses, len(s.buffers))
 	for i := range s.buffers {
 		s.uses[i] = uses{first: -1, lastForward: s.buffers[i].made, firstBackward: -1}
 	}

@@ -46,7 +46,6 @@ type chain struct {
 	hastened  int64 // bytes that are made again anyway, but later
 	prolonged int64 // bytes that must be kept for longer than they are
 
-	seen    []*value
 	tooLong bool
 }
 
@@ -55,13 +54,14 @@ const longestChain = 48
 
 func (s *survey) chainOf(v *value, at int32) chain {
 	c := chain{dropped: []*value{v}, seconds: s.makerSeconds(v)}
+	s.seen = s.seen[:0]
 	s.follow(&c, v, at)
 	return c
 }
 
 func (s *survey) follow(c *chain, v *value, at int32) {
 	for _, in := range v.maker.in {
-		if in.leaf >= 0 || in.steady || in.output >= 0 || c.tooLong || slices.Contains(c.seen, in) {
+		if in.leaf >= 0 || in.steady || in.output >= 0 || c.tooLong || slices.Contains(s.seen, in) {
 			continue
 		}
 		held := &s.buffers[s.instances[in.id].run]
@@ -69,8 +69,8 @@ func (s *survey) follow(c *chain, v *value, at int32) {
 		if !in.droppable && held.used >= at {
 			continue
 		}
-		c.seen = append(c.seen, in)
-		c.tooLong = len(c.seen) > longestChain
+		s.seen = append(s.seen, in)
+		c.tooLong = len(s.seen) > longestChain
 		switch {
 		case s.has(in, recomputed|streamed):
 			if held.made > at {

@@ -123,13 +123,14 @@ func (s *survey) proposeSplit(index int32, kind moveKind, gain float64) (offered
 // reach extends a range until no buffer of that size, which one loop could spare, crosses its ends. A
 // loop keeps its whole inputs and outputs alive together, so it pays only between narrow places.
 func (s *survey) reach(r segment, size int64) segment {
-	var lives []segment
+	lives := s.lives[:0]
 	for i := range s.buffers {
 		b := &s.buffers[i]
 		if b.home == atArena && b.kind == holdsValue && b.size >= size && !s.local(b) && s.meansFor(int32(i)) == split {
 			lives = append(lives, segment{first: int(s.steps[b.made].position), last: int(s.steps[b.used].position)})
 		}
 	}
+	s.lives = lives
 	for before := (segment{first: -1}); r != before; slices.Reverse(lives) {
 		before = r
 		for _, life := range lives {

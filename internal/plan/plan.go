@@ -10,6 +10,7 @@ package plan
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 
 	"gradbook/internal/device"
@@ -96,6 +97,23 @@ func Compile(g *graph.Graph, o Options) (*Program, error) {
 		return nil, &TooLarge{Least: need, Program: p}
 	}
 	return p, nil
+}
+
+// Probe tells whether [Compile] would fit g, with nothing prepared, and takes less time over it. It returns a size
+// within the budget that would do, or else the least one. It gives up once ctx is done.
+func Probe(ctx context.Context, g *graph.Graph, o Options) (bytes int64, err error) {
+	o.Budget, o.Once = max(o.Budget, 0), true
+	fused, _ := fuse.Graph(g, fuse.Options{Compiler: o.Compiler})
+	l, err := newLadder(ctx, fused, o)
+	if err != nil {
+		return 0, err
+	}
+	sol := l.fit()
+	if sol == nil {
+		l.begin(l.effort())
+		sol = l.descend()
+	}
+	return sol.bytes, ctx.Err()
 }
 
 // better reports whether a is nearer to fitting than b, or fits as well and is faster.

@@ -23,6 +23,7 @@ type problem struct {
 	loss     *value // the copy of Outputs[0] in the caller's memory, if there are writers
 
 	packings map[packingKey]int
+	twins    twins
 }
 
 type value struct {

@@ -115,11 +115,15 @@ func (l *ladder) reconsider(best *solution) *solution {
 	}
 	fences := best.narrows(l.Budget / 2)
 	for _, fence := range fences[:min(len(fences), attempts)] {
-		again := &ladder{problem: l.problem, plain: l.plain, plainSteps: l.plainSteps, sums: l.sums, fence: fence}
-		again.now, again.trial = &schedule{problem: l.problem}, &schedule{problem: l.problem}
+		again := &ladder{problem: l.problem, ctx: l.ctx, plain: l.plain, plainSteps: l.plainSteps, sums: l.sums, fence: fence}
+		again.now, again.trial = newSchedule(l.problem), newSchedule(l.problem)
 		again.begin(l.effort() / 8)
 		again.adopt(&choices{})
-		if sol := again.descend(); better(sol, best, l.Budget) {
+		sol := again.descend()
+		if sol.bytes <= l.Budget {
+			sol = again.relax(sol)
+		}
+		if better(sol, best, l.Budget) {
 			best = sol
 		}
 	}

@@ -25,6 +25,7 @@ type schedule struct {
 	sections  [3][]step // as they are lowered
 	instances []instance
 	packed    []int32 // by packing: the buffer that holds it
+	ready     []int32 // see advanceWriters
 }
 
 // A section is a list to which steps are added.
@@ -84,6 +85,21 @@ type instance struct {
 	prepared int32
 }
 
+// newSchedule makes room for about as much as a schedule will hold: growing there would take longer than filling it.
+func newSchedule(p *problem) *schedule {
+	s, steps := &schedule{problem: p}, 3*len(p.nodes)/2
+	s.steps, s.sections[inRun] = make([]step, 0, steps), make([]step, 0, steps)
+	s.buffers, s.operands = make([]buffer, 0, 2*len(p.values)), make([]operand, 0, 3*steps)
+	return s
+}
+
+// zeroed returns n zeros, in the memory of list if they fit.
+func zeroed[T any](list []T, n int) []T {
+	list = slices.Grow(list[:0], n)[:n]
+	clear(list)
+	return list
+}
+
 func (s *schedule) inputs(st *step) []operand  { return s.operands[st.at:][:st.ins] }
 func (s *schedule) outputs(st *step) []operand { return s.operands[st.at+st.ins:][:st.outs] }
 
@@ -91,8 +107,7 @@ func (s *schedule) outputs(st *step) []operand { return s.operands[st.at+st.ins:
 func (s *schedule) lower(c *choices) error {
 	s.choices, s.err, s.repeats = c, nil, false
 	s.buffers, s.operands = append(s.buffers[:0], buffer{}), s.operands[:0]
-	s.instances = slices.Grow(s.instances[:0], len(s.values))[:len(s.values)]
-	clear(s.instances)
+	s.instances = zeroed(s.instances, len(s.values))
 	clear(s.packed)
 	for i := range s.sections {
 		s.sections[i] = s.sections[i][:0]
@@ -302,7 +317,8 @@ func (s *schedule) advanceWriters() {
 	s.sections[inRun], s.steps = late, s.steps[:0]
 
 	// By buffer: the step that makes it or, if it will change, reads it last.
-	ready := make([]int32, len(s.buffers))
+	s.ready = zeroed(s.ready, len(s.buffers))
+	ready := s.ready
 	type turn struct{ writer, after int32 }
 	turns := make([]turn, 0, len(s.writers))
 	for i := range late {
