@@ -74,7 +74,7 @@ func (l *layerSpec) recur(s *Scope, x *graph.Value, seq *steps) *graph.Value {
 		if ends == nil || l.AllSteps {
 			last = state.H
 		} else {
-			last = add(last, graph.View(graph.Fold(graph.Sum, mul(all[i], stretch(ends)), 1), batch, l.Units))
+			last = add(last, graph.View(graph.Fold(graph.Sum, graph.Where(stretch(ends), all[i]), 1), batch, l.Units))
 		}
 	}
 	if l.AllSteps {

@@ -109,4 +109,6 @@ func memWorkloads() []memWorkload {
 	}
 }
 
-func memResNet50() *dl.Model { return zoo.ResNet50(10) }
+func memRecurrent(steps int, layers ...dl.Layer) *dl.Model {
+	return dl.Sequential(dl.Shape{steps, 8}, append(layers, dl.Dense(3))...)
+}

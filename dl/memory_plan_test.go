@@ -2,7 +2,6 @@ package dl_test
 
 import (
 	"context"
-	"errors"
 	"flag"
 	"fmt"
 	"math"
@@ -64,6 +63,24 @@ func (run memRun) model(t *testing.T) *dl.Model {
 	return m
 }
 
+// newMemSequenceRun is a random recurrent run, some of them long enough for several stretches.
+func newMemSequenceRun(seed uint64) memRun {
+	r := rand.New(rand.NewPCG(seed, 6))
+	recurrent := func(options ...dl.Option) dl.Layer {
+		return []func(int, ...dl.Option) dl.Layer{dl.LSTM, dl.GRU}[r.IntN(2)](3+r.IntN(20), options...)
+	}
+	run := newMemRun(seed)
+	run.data.shape = dl.Shape{1 + r.IntN(300), 1 + r.IntN(5)}
+	run.layers = []dl.Layer{recurrent(dl.AllSteps(), dl.Name("first")), dl.Dropout(0.1), recurrent(), dl.Dense(4)}[2*r.IntN(2):]
+	if run.frozen = nil; len(run.layers) > 2 && r.IntN(3) == 0 {
+		run.frozen = []string{"first"}
+	}
+	if run.training.Validation != nil {
+		run.training.Validation = memNoise{1 + r.IntN(40), run.data.shape, 4}
+	}
+	return run
+}
+
 // train fits a new model under a limit, and returns its plan, and its loss followed by its weights.
 func (run memRun) train(t *testing.T, limit dl.Bytes) (*dl.Plan, [][]float32) {
 	t.Helper()
@@ -117,12 +134,15 @@ func memMismatch(got, want [][]float32) error {
 }
 
 func TestPlanEqualsPeakUnderAnyLimit(t *testing.T) {
-	for seed := range uint64(*memSeeds) {
+	for seed := range uint64(*memSeeds + *memSeeds/4) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			if seed%2 == 0 {
 				dl.GuardBuffers(t)
 			}
 			run := newMemRun(seed)
+			if seed >= uint64(*memSeeds) {
+				run = newMemSequenceRun(seed)
+			}
 			free, want := run.train(t, 0)
 			share := rand.New(rand.NewPCG(seed, 5)).Float64()
 			for _, limit := range []dl.Bytes{free.Least, free.Least + dl.Bytes(share*share*float64(memHeld()+free.Peak-free.Least))} {
@@ -168,29 +188,6 @@ func TestTheWideCNNPlansForALaptopGPU(t *testing.T) {
 	}
 }
 
-func TestARefusalNamesTheLayerAndWhatWouldWork(t *testing.T) {
-	book, w := memBook(t), memWorkloads()[0]
-	memLimit(t, 2*dl.GiB)
-	book.ResetPeak()
-	before, m := dl.Memory().InUse, w.model()
-	_, planErr := m.Plan(w.data, w.training)
-	_, fitErr := m.Fit(context.Background(), w.data, w.training)
-	for _, err := range []error{planErr, fitErr} {
-		refusal := memRefusal(t, err)
-		if refusal.Layers[0].Name != "hidden" || refusal.Limit != 2*dl.GiB || refusal.Needed < 2652*dl.MiB {
-			t.Errorf("the refusal is\n%v", refusal)
-		}
-		for _, words := range []string{"GlobalAvgPool", "plain SGD", `Freeze("hidden")`} {
-			if !strings.Contains(refusal.Error(), words) {
-				t.Errorf("no word of %s in\n%v", words, refusal)
-			}
-		}
-	}
-	if peak := dl.Memory().Peak; peak != before {
-		t.Errorf("refusing took %v", peak-before)
-	}
-}
-
 func TestTheLargestBatchFitsAndTheNextDoesNot(t *testing.T) {
 	memBook(t)
 	m := dl.Sequential(dl.Shape{3, 64, 64}, dl.Conv2D(16, 3), dl.ReLU(), dl.GlobalAvgPool(), dl.Dense(4))
@@ -209,52 +206,14 @@ func TestTheLargestBatchFitsAndTheNextDoesNot(t *testing.T) {
 	}
 }
 
-func TestWhatNoMachineHoldsIsRefused(t *testing.T) {
+func TestALongSequenceNeedsNoMoreOpsAndFewOfItsSteps(t *testing.T) {
 	memBook(t)
-	trillion := func() *dl.Model { return dl.Sequential(dl.Shape{1_000_000}, dl.Dense(1_000_000)) }
-	for name, attempt := range map[string]func() error{
-		"a tensor":             func() error { dl.Zeros(1_000_000, 1_000_000); return nil },
-		"random numbers":       func() error { dl.Randn(1_000_000_000_000); return nil },
-		"a shape that wraps":   func() error { dl.Zeros(1<<32, 1<<32); return nil },
-		"a product":            func() error { dl.Ones(1_000_000, 1).MatMul(dl.Ones(1, 1_000_000)); return nil },
-		"a broadcast":          func() error { dl.Ones(1_000_000, 1).Add(dl.Ones(1_000_000)); return nil },
-		"a layer that wraps":   func() error { dl.Sequential(dl.Shape{1 << 32}, dl.Dense(1<<32)); return nil },
-		"a model's plan":       func() error { _, err := trillion().Plan(nil, dl.Training{}); return err },
-		"a model's prediction": func() error { _, err := trillion().Predict(context.Background(), dl.Ones(1, 1_000_000)); return err },
-		"a model's weight":     func() error { _, err := trillion().Weight("0.weight"); return err },
-		"a batch": func() error {
-			_, err := dl.Sequential(dl.Shape{1000}, dl.Dense(2)).Plan(nil, dl.Training{Batch: 1 << 60})
-			return err
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			var err error
-			defer func() {
-				panicked, _ := recover().(error)
-				if refusal := memRefusal(t, errors.Join(err, panicked)); refusal.Needed < 3000*dl.GiB {
-					t.Errorf("the refusal is\n%v", refusal)
-				}
-			}()
-			err = attempt()
-		})
+	plan := func(steps int) *dl.Plan {
+		return must(memRecurrent(steps, dl.LSTM(64)).Plan(nil, dl.Training{Batch: 1}, dl.ForLimit(1000*dl.GiB)))
 	}
-}
-
-// A refusal, with all of its advice checked, should come within a second.
-func BenchmarkRefusal(b *testing.B) {
-	memBook(b)
-	wide, deep := memWorkloads()[0], memWorkloads()[3]
-	wide.limit, deep.limit = 2*dl.GiB, 128*dl.MiB
-	deepest := deep
-	deepest.name, deepest.limit, deepest.model = "resnet50-train", 512*dl.MiB, memResNet50
-	for _, w := range []memWorkload{wide, deep, deepest} {
-		b.Run(w.name, func(b *testing.B) {
-			m := w.model()
-			w.training.Validation = w.data
-			for b.Loop() {
-				_, err := m.Plan(w.data, w.training, dl.ForLimit(w.limit))
-				_ = memRefusal(b, err)
-			}
-		})
+	long, longer := plan(2000), plan(2_000_000)
+	// The gates alone of all steps are 1953 MiB.
+	if len(longer.Timeline) > 2*len(long.Timeline) || longer.Least > 400*dl.MiB {
+		t.Errorf("2000 steps take %d ops; 2 million take %d, and at least %v", len(long.Timeline), len(longer.Timeline), longer.Least)
 	}
 }

@@ -61,6 +61,10 @@ var twins = map[string]func() (*dl.Model, dl.Loss){
 	"tagger": func() (*dl.Model, dl.Loss) {
 		return dl.Sequential(dl.Shape{dl.Any, 3}, dl.GRU(5, dl.AllSteps(), dl.Name("gru")), dl.Dense(4, dl.Name("out"))), nil
 	},
+	// Long enough to be taken in several stretches.
+	"long_stack": func() (*dl.Model, dl.Loss) {
+		return dl.Sequential(dl.Shape{dl.Any, 3}, dl.GRU(6, dl.AllSteps(), dl.Name("gru")), dl.LSTM(5, dl.Name("lstm")), dl.Dense(3, dl.Name("out"))), nil
+	},
 	"padded_signal": func() (*dl.Model, dl.Loss) {
 		return dl.Sequential(dl.Shape{dl.Any, 2}, dl.Transpose(), dl.Conv1D(4, 3, dl.Stride(2), dl.Pad(1), dl.Name("conv")), dl.Tanh(),
 			dl.AvgPool(2), dl.GlobalAvgPool(), dl.Dense(3, dl.Name("out"))), nil
@@ -135,7 +139,8 @@ func TestMatchesPyTorch(t *testing.T) {
 	}
 	// The stand-in for a GPU would take an hour over these.
 	if dl.Memory().Device == "cpu" {
-		runs = append(runs, twinRun{Twin: "large", Optimizer: "Nesterov", Rate: 0.001}, twinRun{Twin: "large", Optimizer: "Adam", Rate: 0.0001})
+		runs = append(runs, twinRun{Twin: "large", Optimizer: "Nesterov", Rate: 0.001}, twinRun{Twin: "large", Optimizer: "Adam", Rate: 0.0001},
+			twinRun{Twin: "long_stack", Optimizer: "Nesterov", Rate: 0.1})
 	}
 	stem := func(i int) string { return filepath.Join(dir, fmt.Sprint(i)) }
 	for i := range runs {

@@ -167,6 +167,17 @@ def tagger() -> Twin:
     return Twin({"gru": nn.GRU(3, 5), "out": nn.Linear(5, 4)}, draw, run, loss)
 
 
+def long_stack() -> Twin:
+    def run(net: Any, batch: Batch) -> list[Tensor]:
+        _, (state, _) = net.lstm(net.gru(packed(batch["input0"], batch))[0])
+        return [net.out(state[0])]
+
+    def draw(n: int) -> Batch:
+        return {"input0": torch.randn(n, 200, 3), "lengths": torch.randint(55, 201, (n,)), "target0": torch.randint(3, (n,))}
+
+    return Twin({"gru": nn.GRU(3, 6), "lstm": nn.LSTM(6, 5), "out": nn.Linear(5, 3)}, draw, run)
+
+
 def padded_signal() -> Twin:
     def alone(net: Any, x: Tensor) -> Tensor:
         return net.out(F.avg_pool1d(torch.tanh(net.conv(x.T)), 2).mean(1))
@@ -188,7 +199,9 @@ def decoder() -> Twin:
     return Twin(layers, lambda n: {"input0": torch.randn(n, 2, 3, 2), "target0": torch.randint(3, (n, 15, 9))})
 
 
-TWINS = {f.__name__: f for f in (sharp, smooth, large, signal, branches, attention, lstm, tagger, padded_signal, decoder)}
+TWINS = {
+    f.__name__: f for f in (sharp, smooth, large, signal, branches, attention, lstm, tagger, long_stack, padded_signal, decoder)
+}
 
 
 def optimizer(weights: list[Tensor], s: dict[str, Any]) -> torch.optim.Optimizer:

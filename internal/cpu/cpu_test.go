@@ -144,6 +144,27 @@ func TestStreamingOpsAskForInterrupts(t *testing.T) {
 	}
 }
 
+func TestAFadingGradientIsNeverDenormal(t *testing.T) {
+	const steps, units = 300, 5
+	for _, set := range ISAs() {
+		for _, cell := range []graph.Cell{graph.LSTM, graph.GRU} {
+			width, dev := cell.Gates()*units, newDevice(t, Config{ISA: set})
+			gates, each, state := graph.Floats(1, steps, width), graph.Floats(1, steps, units), graph.Floats(1, units)
+			k := bind(t, dev, graph.RecurGrad{Cell: cell}, types(gates, graph.Floats(width, units), each, each, state, state),
+				types(gates, state, state, gates)[:7-cell.Gates()])
+			copy(floats(k.in[0], steps*width), slices.Repeat([]float32{0.5}, steps*width))
+			floats(k.in[5], units)[0] = 1
+			if err := k.run(openStream(t, dev)); err != nil {
+				t.Fatal(err)
+			}
+			dx := floats(k.out[0], steps*width)
+			if slices.ContainsFunc(dx, func(x float32) bool { return x != 0 && max(x, -x) < 0x1p-126 }) || slices.Max(dx[(steps-60)*width:][:width]) == 0 {
+				t.Errorf("%s, %v: a gradient is denormal, or is gone after 60 halvings", set, cell)
+			}
+		}
+	}
+}
+
 // A state that decays would stay denormal for good, and slow down each later step.
 func TestStatesDecayToZero(t *testing.T) {
 	w := graph.Floats(21)

@@ -30,6 +30,8 @@ func (c *compiler) recurGrad(op graph.RecurGrad, in []graph.Type) []device.Kerne
 		if op.All {
 			c.vec.Binary[graph.Add](dh, dh, r.units(in[6]))
 		}
+		c.dropTiny(dh)
+		c.dropTiny(dc)
 		if op.Cell == graph.LSTM {
 			c.lstmGrad(dz, dh, dc, gates, memo)
 			copy(dx, dz)
@@ -108,6 +110,14 @@ func (c *compiler) gru(gates, memo, h, cell, x, z []float32) {
 	mul(h, u, h)
 	add(h, n, h)
 	copy(cell, h)
+}
+
+// dropTiny rounds to multiples of about 1e-29. A gradient fades as it goes back through the steps, and on its way to
+// zero would be denormal for dozens of them, which many processors multiply far more slowly.
+func (c *compiler) dropTiny(x []float32) {
+	const tiny = 0x1p-72
+	c.vec.Unary[graph.Affine](x, x, 1, tiny)
+	c.vec.Unary[graph.Affine](x, x, 1, -tiny)
 }
 
 // through multiplies dy by a factor, and takes it back through the function that made a gate.

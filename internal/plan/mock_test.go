@@ -62,6 +62,8 @@ func (m mock) Kernels(op graph.Op, in, out []graph.Type) ([]device.Kernel, error
 		}
 	case graph.MatMul:
 		packs, fused = in[0].Shape[0] > 1, op.ReLU
+	case graph.Recur, graph.RecurGrad:
+		plain.InPlace, packs = []int{0}, true
 	case graph.MaxPool:
 		fused = op.ReLU
 	case graph.DenseUpdate:

@@ -273,7 +273,21 @@ func resNet(batch int, s style, bottleneck bool, blocks ...int) *net {
 func resNet18(batch int, s style) *net { return resNet(batch, s, false, 2, 2, 2, 2) }
 func resNet50(batch int, s style) *net { return resNet(batch, s, true, 3, 4, 6, 3) }
 
-// lstm returns the last state of an LSTM over x [batch steps features].
+// recurrent returns the last state of a cell over x [batch steps features], plus the sum of the early states.
+func (n *net) recurrent(cell graph.Cell, x *graph.Value, units int) *graph.Value {
+	width, steps := cell.Gates()*units, x.Shape[1]
+	weight, bias, zeros := n.matrix(width, units), graph.View(n.matrix(width, 1), width), n.Fill(graph.Shape{n.batch, units}, 0)
+	advance := func(from graph.State, first, end int) (graph.State, *graph.Value) {
+		return graph.Advance(graph.Recur{Cell: cell, All: first == 0}, n.dense(graph.Cut(x, 1, first, end), width), weight, bias, from)
+	}
+	state, early := advance(graph.State{H: zeros, C: zeros}, 0, (steps+1)/2)
+	if steps > 1 {
+		state, _ = advance(state, (steps+1)/2, steps)
+	}
+	return graph.Combine(graph.Add, state.H, graph.View(graph.Fold(graph.Sum, early, 1), n.batch, units))
+}
+
+// lstm returns the last state of an LSTM over x [batch steps features], unrolled as a user's own layer would be.
 func (n *net) lstm(x *graph.Value, units int) *graph.Value {
 	inputs := n.dense(x, 4*units)
 	recurrent := n.matrix(4*units, units)
@@ -331,11 +345,13 @@ func randomNet(r *rand.Rand, smooth bool) *net {
 		n.frozen = !s.train || n.frozen && chance(0.6)
 	}
 	n.frozen = !s.train
-	switch sequence := graph.View(x, n.batch, x.Shape[1], x.Shape[2]*x.Shape[3]); r.IntN(5) {
+	switch sequence := graph.View(x, n.batch, x.Shape[1], x.Shape[2]*x.Shape[3]); r.IntN(6) {
 	case 0:
 		x = globalPool(x)
 	case 1:
 		x = n.lstm(sequence, 2+r.IntN(6))
+	case 3:
+		x = n.recurrent(graph.Cell(r.IntN(2)), sequence, 2+r.IntN(6))
 	case 2:
 		width := 2 + r.IntN(6)
 		x = graph.View(graph.Cut(n.attend(n.dense(sequence, width)), 1, 0, 1), n.batch, width)

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"context"
 	"errors"
 	"flag"
 	"fmt"
@@ -196,6 +197,54 @@ func TestLeastIsExact(t *testing.T) {
 			if _, err := Compile(n.Graph, o); !errors.As(err, &refusal) || refusal.Least != least {
 				t.Errorf("seed %d: a budget of %d gives %v, but the least is %d", seed, o.Budget, err, least)
 			}
+		}
+	}
+}
+
+func TestAProbeAgreesWithCompile(t *testing.T) {
+	for seed := range *seeds / 2 {
+		r := rand.New(rand.NewPCG(uint64(seed), 4))
+		n := randomNet(r, false)
+		o := Options{Compiler: mock{}, Budget: noLimit, Batch: n.batch, Once: true}
+		most, least := need(mustCompile(t, n.Graph, o)), need(leanest(t, n.Graph, o))
+		for _, o.Budget = range []int64{least - 1, least, least + r.Int64N(most-least+1)} {
+			if bytes, err := Probe(t.Context(), n.Graph, o); err != nil || bytes < least || bytes > max(least, o.Budget) {
+				t.Errorf("seed %d: a probe of %d bytes gives %d, %v; the least is %d", seed, o.Budget, bytes, err, least)
+			}
+		}
+	}
+}
+
+// stopping ends a search once that has asked it about so many nodes.
+type stopping struct {
+	mock
+	calls *int
+	after int
+	stop  func()
+}
+
+func (s stopping) Kernels(op graph.Op, in, out []graph.Type) ([]device.Kernel, error) {
+	if *s.calls++; *s.calls == s.after {
+		s.stop()
+	}
+	return s.mock.Kernels(op, in, out)
+}
+
+func TestAProbeThatIsStoppedGivesNoResult(t *testing.T) {
+	n := resNet18(32, plainTraining)
+	probe := func(after int) (calls int, err error) {
+		ctx, stop := context.WithCancel(t.Context())
+		defer stop()
+		_, err = Probe(ctx, n.Graph, Options{Compiler: stopping{calls: &calls, after: after, stop: stop}, Batch: n.batch})
+		return calls, err
+	}
+	all, err := probe(0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, after := range []int{1, all / 2, all} {
+		if calls, err := probe(after); !errors.Is(err, context.Canceled) || after < all && calls == all {
+			t.Errorf("stopped after %d of %d calls, it makes %d and ends with %v", after, all, calls, err)
 		}
 	}
 }
