@@ -60,7 +60,7 @@ func compute(op string, operands []*Tensor, build func(*trace, []*graph.Value) [
 	defer stop()
 	results, err := runOnce(ctx, tr, tr.bind(feeds, &held, nil))
 	if err != nil {
-		panic(explain(err, fmt.Sprintf("%s with a result of shape %v", op, tr.graph.Outputs[0].Shape)))
+		panic(explain(err, fmt.Sprintf("%s with a result of shape %v", op, tr.graph.Outputs[0].Shape), operands))
 	}
 	return results
 }

@@ -3,10 +3,12 @@ package dl_test
 import (
 	"math"
 	"path/filepath"
+	"strings"
 	"sync/atomic"
 	"testing"
 
 	"gradbook/dl"
+	"gradbook/internal/ledger"
 )
 
 // A layer that makes a tensor may wait for a call's memory, and that call for a writer of the weights.
@@ -108,4 +110,22 @@ func TestEvaluationPlansBesideTheTensorsThatLayersMake(t *testing.T) {
 	got, err := net.Evaluate(t.Context(), data)
 	check(t, err)
 	wantLosses(t, []float64{got.Loss}, []float64{want.Loss})
+}
+
+func TestARefusalDoesNotAdviseFreeingItsOwnInput(t *testing.T) {
+	memBook(t)
+	net, x, spare := dl.Sequential(dl.Shape{1024}, dl.ReLU()), dl.Ones(300, 1024), dl.Ones(256, 1024)
+	defer spare.Free()
+	names := map[ledger.ID]string{}
+	for name, tensor := range map[string]*dl.Tensor{"x": x, "spare": spare} {
+		ledger.Visit(tensor, func(b *ledger.Block) { names[b.ID()] = name })
+	}
+	ledger.SetNamer(func() map[ledger.ID]string { return names })
+	defer ledger.SetNamer(nil)
+	memLimit(t, memHeld()+dl.MiB/2)
+	for _, err := range []error{panicOf(func() { x.Exp() }), errorOf(net.Predict(t.Context(), x))} {
+		if advice := strings.Join(memRefusal(t, err).Advice, "\n"); !strings.Contains(advice, "spare.Free()") || strings.Contains(advice, "x.Free()") {
+			t.Errorf("the advice is:\n%s", advice)
+		}
+	}
 }

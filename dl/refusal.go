@@ -80,8 +80,8 @@ func largestLayers(layers []LayerMemory) []LayerMemory {
 	return layers
 }
 
-// explain turns a ledger's shortage into a refusal, and leaves other errors as they are. users are the model and
-// datasets that the call needs, which it would not help to free.
+// explain turns a ledger's shortage into a refusal, and leaves other errors as they are. users are the model,
+// datasets and tensors that the call needs, which it would not help to free.
 func explain(err error, what string, users ...any) error {
 	short, ok := errors.AsType[*ledger.Shortage](err)
 	if !ok {
@@ -127,8 +127,13 @@ func roundedUp(b Bytes) string { return fmt.Sprintf("%d MiB", (b+MiB-1)/MiB) }
 // adviseOnMemory names who holds a ledger's memory, and says what to free or how far to raise the limit.
 func (e *OutOfMemoryError) adviseOnMemory(mc *machine.Machine, book *ledger.Ledger, users []any) {
 	needed, names := map[string]bool{ledger.Unnamed: true}, ledger.Names()
+	need := func(b *ledger.Block) { needed[names[b.ID()]] = true }
 	for _, user := range users {
-		ledger.Visit(user, func(b *ledger.Block) { needed[names[b.ID()]] = true })
+		ledger.Visit(user, need)
+		tensors, _ := user.([]*Tensor)
+		for _, t := range tensors {
+			ledger.Visit(t, need)
+		}
 	}
 	report := book.Report()
 	e.Holders = slices.DeleteFunc(ownersOf(report), func(o Owner) bool { return o.Kind == string(ledger.Cache) })
@@ -141,7 +146,7 @@ func (e *OutOfMemoryError) adviseOnMemory(mc *machine.Machine, book *ledger.Ledg
 		}
 	}
 	if missing <= 0 && len(spare) > 0 {
-		e.Advice = append(e.Advice, fmt.Sprintf("if you no longer need %s, first call %s.Free(), or set it to nil",
+		e.Advice = append(e.Advice, fmt.Sprintf("if you no longer need %s, first set it to nil or, for a tensor or a model, call %s.Free()",
 			strings.Join(spare, " and "), strings.Join(spare, ".Free() and ")))
 	}
 	least := e.Limit - e.Free + e.Needed

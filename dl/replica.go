@@ -144,7 +144,7 @@ func (r *replica) run(batch []*request, f form, c *inference) (err error) {
 		return err
 	}
 	c.known()
-	return r.model.explainRun(err, c)
+	return r.model.explainRun(err, c, nil)
 }
 
 func (r *replica) distribute(outputs []*Tensor, batch []*request) error {

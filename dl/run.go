@@ -57,7 +57,7 @@ func (m *Model) Run(ctx context.Context, inputs ...*Tensor) (outputs []*Tensor, 
 	}
 	if outputs, err = c.run(ctx); err != nil {
 		c.known()
-		return nil, m.explainRun(err, c)
+		return nil, m.explainRun(err, c, feeds)
 	}
 	return outputs, nil
 }
@@ -214,9 +214,9 @@ func (c *inference) take() (bytes int64, err error) {
 }
 
 // explainRun adds the largest batch that would run to a refusal.
-func (m *Model) explainRun(err error, c *inference) error {
+func (m *Model) explainRun(err error, c *inference, feeds []*Tensor) error {
 	f := c.shaped.form
-	err = explain(err, fmt.Sprintf("running the model on a batch of %d", f.size), m)
+	err = explain(err, fmt.Sprintf("running the model on a batch of %d", f.size), m, feeds)
 	refusal, ok := errors.AsType[*OutOfMemoryError](err)
 	if !ok {
 		return err

@@ -87,7 +87,7 @@ func (t *Trainer) Step(ctx context.Context, batch ...*Tensor) (loss float64, err
 	defer m.release()
 	p, err := t.admit(ctx, mc, f)
 	if err != nil {
-		return 0, explain(err, "a training step", m)
+		return 0, explain(err, "a training step", m, feeds)
 	}
 	defer mc.Memory.End()
 	defer p.memory.unpin()
