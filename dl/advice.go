@@ -7,18 +7,26 @@ import (
 	"slices"
 	"time"
 
+	"gradbook/internal/graph"
 	"gradbook/internal/ledger"
 )
 
-// refusalTime is how long a large model's refusal may spend, all told, before it stops checking advice. That of a model
-// with no more than fewNodes is not timed, so that it reads the same on a busy machine.
+// refusalTime is how long a refusal may take, all told, before it stops checking advice.
 var refusalTime = 750 * time.Millisecond
 
-const fewNodes = 200
+// adviceContext ends when a refusal that has already taken so long is due. A small graph is quick to plan and has no
+// deadline, so that its refusal reads the same on a busy machine.
+func adviceContext(g *graph.Graph, spent time.Duration) (context.Context, context.CancelFunc) {
+	const fewNodes = 200
+	if len(g.Nodes) <= fewNodes {
+		return context.WithCancel(context.Background())
+	}
+	return context.WithTimeout(context.Background(), refusalTime-spent)
+}
 
 // planOrRefuse returns the fastest plan that fits the target, or else a refusal with changes that would work.
 func (m *Model) planOrRefuse(w *workload, on target, d Dataset, t Training, s settings) (*runPlan, error) {
-	deadline := time.Now().Add(refusalTime - w.tracing)
+	start := time.Now()
 	p, err := w.fit(on)
 	if err != nil || on.holds(p) {
 		return p, err
@@ -32,11 +40,8 @@ func (m *Model) planOrRefuse(w *workload, on target, d Dataset, t Training, s se
 	refusal := on.refusal(mustMachine(), what, p.peak(), m, d, t.Validation)
 	refusal.Layers = largestLayers(m.layerMemory(p))
 
-	ctx, cancel := context.WithDeadline(context.Background(), deadline)
+	ctx, cancel := adviceContext(w.steps[0].trace.graph, w.tracing+time.Since(start))
 	defer cancel()
-	if len(w.steps[0].trace.graph.Nodes) <= fewNodes {
-		ctx = context.Background()
-	}
 	a := m.adviser(ctx, d, t, s, on)
 	refusal.Advice = append(refusal.Advice, a.changes(p)...)
 	refusal.hurried = a.hurried

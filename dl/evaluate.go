@@ -104,31 +104,42 @@ func (m *Model) isSoftmax(place int) bool {
 	return cmp.Or(spec.Activation, spec).Kind == "Softmax"
 }
 
-// planEvaluation plans within what training took, if it can, and halves the batch until it fits.
+// planEvaluation halves the batch until it fits. One sample is tried second, so that a refusal is quick.
 func (m *Model) planEvaluation(mc *machine.Machine, f form, d Dataset, loss *lossSpec, trainingWork int64) (*runPlan, error) {
-	for {
-		w := &workload{weights: bytesOfParams(m.params), scores: m.scoreJobs(f, d.Len(), loss, false)}
-		t := m.targetFor(mc, writesNone, false) // after the trace, in which layers may make tensors
-		rooms := []int64{t.room}
-		if modest := w.weights + trainingWork; trainingWork > 0 && modest < t.room {
-			rooms = []int64{modest, t.room}
-		}
-		var p *runPlan
-		for _, room := range rooms {
-			within := t
-			within.room = room
-			var err error
-			if p, err = w.fit(within); err != nil || p.peak() <= room {
-				return p, err
+	var t target
+	// attempt plans within what training took, if it can.
+	attempt := func(size int) (p *runPlan, fits bool, err error) {
+		w := &workload{weights: bytesOfParams(m.params), scores: m.scoreJobs(f.resized(size), d.Len(), loss, false)}
+		t = m.targetFor(mc, writesNone, false) // after the trace, in which layers may make tensors
+		if modest := t; trainingWork > 0 && w.weights+trainingWork < t.room {
+			modest.room = w.weights + trainingWork
+			if p, err = w.fit(modest); err != nil || p.peak() <= modest.room {
+				return p, true, err
 			}
 		}
-		if f.size == 1 {
-			refusal := t.refusal(mc, "evaluation, even of one sample at a time,", p.peak(), m, d)
-			refusal.Layers = largestLayers(m.layerMemory(p))
-			return nil, refusal
-		}
-		f = f.resized(f.size / 2)
+		p, err = w.fit(t)
+		return p, err == nil && p.peak() <= t.room, err
 	}
+	p, fits, err := attempt(f.size)
+	if fits || err != nil {
+		return p, err
+	}
+	if f.size > 1 {
+		if p, fits, err = attempt(1); err != nil {
+			return nil, err
+		}
+	}
+	if !fits {
+		refusal := t.refusal(mc, "evaluation, even of one sample at a time,", p.peak(), m, d)
+		refusal.Layers = largestLayers(m.layerMemory(p))
+		return nil, refusal
+	}
+	for size := f.size / 2; size > 1; size /= 2 {
+		if larger, fits, err := attempt(size); fits || err != nil {
+			return larger, err
+		}
+	}
+	return p, nil
 }
 
 // evaluate runs the plan's scoring jobs over a dataset. task may be nil.

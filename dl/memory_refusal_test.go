@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"testing"
@@ -124,6 +125,42 @@ func TestOnlyALargeModelsAdviceRunsOutOfTime(t *testing.T) {
 	}
 }
 
+func TestEvaluationTakesFewerSamplesBeforeItIsRefused(t *testing.T) {
+	book, sample := memBook(t), dl.Shape{1, 512, 512} // 1 MiB
+	m, data := dl.Sequential(sample, dl.GlobalAvgPool(), dl.Dense(3)), memNoise{35, sample, 3}
+	want := must(m.Evaluate(t.Context(), data))
+	for _, samples := range []dl.Bytes{8, 1} {
+		held := memHeld()
+		memLimit(t, held+samples*dl.MiB+dl.MiB/2)
+		book.ResetPeak()
+		got := must(m.Evaluate(t.Context(), data))
+		if took := dl.Memory().Peak - held; took < samples*dl.MiB || got.Accuracy != want.Accuracy || math.Abs(got.Loss-want.Loss) > 1e-6 {
+			t.Errorf("with room for %d samples it takes %v and gives\n%v\nwant\n%v", int(samples), took, got, want)
+		}
+	}
+	memLimit(t, memHeld()+dl.MiB/2)
+	wantError(t, errorOf(m.Evaluate(t.Context(), data)), "even of one sample at a time", "needs 1.0 MiB")
+}
+
+func TestPredictAdvisesABatchWhileThereIsTime(t *testing.T) {
+	memBook(t)
+	m, x := memRecurrent(2000, dl.GRU(16, dl.AllSteps()), dl.GRU(16, dl.AllSteps()), dl.GRU(16, dl.AllSteps())), dl.Zeros(100, 2000, 8)
+	defer x.Free()
+	memLimit(t, memHeld()+dl.MiB)
+	dl.SetRefusalTime(t, 0)
+	wantError(t, errorOf(m.Predict(t.Context(), x)), "raise the limit", "no time to check")
+
+	dl.SetRefusalTime(t, time.Hour)
+	refusal, size := memRefusal(t, errorOf(m.Predict(t.Context(), x))), 0
+	if _, err := fmt.Sscanf(refusal.Advice[len(refusal.Advice)-1], "pass at most %d", &size); err != nil {
+		t.Fatalf("the refusal is\n%v", refusal)
+	}
+	memLimit(t, 0)
+	part := x.Slice(0, 0, size)
+	memLimit(t, memHeld()+dl.MiB)
+	must(m.Predict(t.Context(), part))
+}
+
 // A refusal should come within a second. This reports the slowest of those for limits from far below the weights up to
 // one byte short, where every piece of advice has to be planned, and the share of them that ran out of time for it.
 func BenchmarkRefusal(b *testing.B) {
@@ -142,7 +179,7 @@ func BenchmarkRefusal(b *testing.B) {
 		{"four-recurrent-layers", memRecurrent(2000, dl.LSTM(256, all), dl.GRU(256, all), dl.LSTM(256, all), dl.GRU(256))},
 		{"24-attention-blocks", memRecurrent(512, slices.Concat([]dl.Layer{dl.Dense(6)},
 			slices.Repeat([]dl.Layer{dl.Custom(attend), dl.LayerNorm(), dl.Dense(1024), dl.GELU(), dl.Dense(6)}, 24), []dl.Layer{dl.MeanOverSteps()})...)},
-		{"custom-loop-500-steps", memRecurrent(500, dl.Dense(512), dl.Custom(unrolled))},
+		{"custom-loop-1000-steps", memRecurrent(1000, dl.Dense(512), dl.Custom(unrolled))},
 		{"custom-loop-2000-steps", memRecurrent(2000, dl.Dense(512), dl.Custom(unrolled))},
 	} {
 		b.Run(c.name, func(b *testing.B) {

@@ -55,7 +55,7 @@ func (e *OutOfMemoryError) Error() string {
 	section("The largest layers:", layers)
 	section("Any of these would work:", e.Advice)
 	if e.hurried {
-		lines = append(lines, "There was no time to check other changes to so large a model; Plan checks yours, and LargestBatch looks for a batch.")
+		lines = append(lines, "A smaller batch or model may work too: with a model this large, there was no time to check.")
 	}
 	return strings.Join(lines, "\n")
 }

@@ -223,14 +223,23 @@ func (m *Model) explainRun(err error, c *inference, feeds []*Tensor) error {
 	}
 	refusal.Layers = largestLayers(m.layerMemory(nil))
 	room := int64(refusal.Free) - bytesOfParams(m.lacking(writesNone))
+	ctx, cancel := adviceContext(c.shaped.trace.graph, refusalTime/2) // the rest is for the call's own plans
+	defer cancel()
 	fits := func(size int) bool {
+		if refusal.hurried = ctx.Err() != nil; refusal.hurried {
+			return false
+		}
 		sh := m.shapedFor(f.resized(size))
 		budget := room - ledger.Total(c.requests(sh))
+		if budget < 0 {
+			return false
+		}
 		_, err := plan.Compile(sh.trace.graph, plan.Options{Compiler: c.machine.Device, Budget: budget, Batch: size})
-		return budget >= 0 && err == nil
+		return err == nil
 	}
 	if size := largest(f.size-1, fits); size > 0 {
 		refusal.Advice = append(refusal.Advice, fmt.Sprintf("pass at most %d samples at a time", size))
+		refusal.hurried = false // a larger batch may fit too, but this one does
 	}
 	return refusal
 }
