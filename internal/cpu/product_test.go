@@ -116,7 +116,7 @@ func TestSelfTestReachesWinograd(t *testing.T) {
 		c, reached := newCompiler(set, 1), map[string]bool{}
 		c.exhaustive = true
 		for _, p := range probes() {
-			kernels, _ := c.Kernels(p.op, p.in, []graph.Type{p.out})
+			kernels, _ := c.Kernels(p.op, p.in, p.out)
 			for _, k := range kernels {
 				if isWinograd(k) && k.Packing == nil {
 					reached[graph.Name(p.op)] = true

@@ -70,6 +70,15 @@ func (u *Unit) Dot(d *Dot) {
 	}
 }
 
+// Strip sets y[j] = Σₖ x[k]·b[k·width+j] for k < terms and j < width, which is [StripVectors] vectors, on a wide unit.
+func (u *Unit) Strip(y, x, b Ptr, terms int) {
+	if u.code == avx512 {
+		stripAVX512(y, x, b, terms)
+	} else {
+		stripAVX2(y, x, b, terms)
+	}
+}
+
 // Transform runs a stage of a scheme, on a wide unit.
 func (u *Unit) Transform(s Scheme, stage Stage, t *Tile) {
 	which := s.index*int(stages) + int(stage)
@@ -116,6 +125,10 @@ func dotAVX2(d *Dot)
 
 //go:noescape
 func dotAVX512(d *Dot)
+
+func stripAVX2(y, x, b Ptr, terms int)
+
+func stripAVX512(y, x, b Ptr, terms int)
 
 //go:noescape
 func transformAVX2(which int, t *Tile)

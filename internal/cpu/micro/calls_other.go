@@ -16,5 +16,8 @@ func (*Unit) Pack(dst Ptr, width, step int, src Ptr, pitch, rows, cols int) {
 // Dot needs a wide unit.
 func (*Unit) Dot(*Dot) { panic("micro: no wide unit on this architecture") }
 
+// Strip needs a wide unit.
+func (*Unit) Strip(_, _, _ Ptr, _ int) { panic("micro: no wide unit on this architecture") }
+
 // Transform needs a wide unit.
 func (*Unit) Transform(Scheme, Stage, *Tile) { panic("micro: no wide unit on this architecture") }

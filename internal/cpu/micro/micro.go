@@ -56,6 +56,9 @@ func (r Region) Part(i, n int) Region {
 // TileRows is the most rows of a product that are held in registers at once.
 const TileRows = 6
 
+// StripVectors is the width of a [Unit.Strip]: enough sums to keep both FMA units busy.
+const StripVectors = 8
+
 // A Unit is the kernels of one instruction set.
 type Unit struct {
 	Lanes int     // elements in a vector; for NEON, in four registers
@@ -63,7 +66,7 @@ type Unit struct {
 	Depth int     // terms for which a panel fits the first-level cache
 	Rate  float64 // FLOP/s of Multiply on a typical core
 
-	// Wide says that [Unit.Dot] and the Winograd transforms exist.
+	// Wide says that [Unit.Dot], [Unit.Strip] and the Winograd transforms exist.
 	Wide bool
 	// DotRows is the number of rows that [Unit.Dot] takes.
 	DotRows int

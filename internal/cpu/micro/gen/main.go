@@ -39,6 +39,7 @@ func main() {
 			a.spin()
 		},
 		"dot":      (*asm).dot,
+		"strip":    (*asm).strip,
 		"winograd": (*asm).transforms,
 	} {
 		write(name, kernels, avx2, avx512)
