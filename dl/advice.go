@@ -37,6 +37,9 @@ func (m *Model) planOrRefuse(w *workload, on target, d Dataset, t Training, s se
 		_, limit := host.Room()
 		return nil, explain(&ledger.Shortage{Ledger: host, Need: p.hostBytes(), Limit: limit, Free: on.hostRoom}, what, m, d, t.Validation)
 	}
+	if batch := p.batchBytes(); batch > p.peak()/2 {
+		what += fmt.Sprintf(", whose samples alone take %v,", Bytes(batch))
+	}
 	refusal := on.refusal(mustMachine(), what, p.peak(), m, d, t.Validation)
 	refusal.Layers = largestLayers(m.layerMemory(p))
 

@@ -33,10 +33,12 @@ type batches struct {
 	// control, if not nil, writes the rest of a batch's feeds into its slot.
 	control func(b *batch)
 
-	index  int // of the next batch to start
-	next   *batch
-	quick  bool
-	cancel context.CancelFunc
+	index int // of the next batch to start
+	next  *batch
+	quick bool
+	// crowded says that the dataset's Read makes tensors, for which there is no room beside a step.
+	crowded bool
+	cancel  context.CancelFunc
 }
 
 type batch struct {
@@ -70,7 +72,7 @@ func (bs *batches) ahead(ctx context.Context) {
 		bs.control(b)
 	}
 	bs.next, bs.index = b, bs.index+1
-	if bs.quick {
+	if bs.quick || bs.crowded {
 		return
 	}
 	b.ready = make(chan struct{})
@@ -94,15 +96,24 @@ func (bs *batches) isReady() bool {
 	}
 }
 
-// take returns the next batch, once it is on the device.
+// take returns the next batch, once it is on the device and the arena is there to work on it.
 func (bs *batches) take(ctx context.Context) (*batch, error) {
 	bs.ahead(ctx)
 	b := bs.next
-	if b.ready == nil {
-		b.err = bs.read(ctx, b, 1)
-	} else {
+	if b.ready != nil {
 		<-b.ready
 		bs.cancel()
+	} else if !bs.crowded {
+		b.err = bs.read(ctx, b, 1)
+	}
+	if _, short := errors.AsType[*OutOfMemoryError](b.err); short || bs.crowded {
+		bs.crowded = true
+		if b.err = bs.runner.settle(); b.err == nil {
+			b.err = bs.runner.lendArena(func() error { return bs.read(ctx, b, 1) })
+		}
+	}
+	if b.err == nil {
+		b.err = bs.runner.regainArena(ctx, bs.data)
 	}
 	bs.next = nil
 	bs.quick = bs.runner.machine.OnHost() && time.Duration(b.reading.Load()) < quickRead

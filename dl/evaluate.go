@@ -34,8 +34,8 @@ func (m *Model) Evaluate(ctx context.Context, d Dataset) (e *Evaluation, err err
 		return nil, err
 	}
 	loss := cmp.Or(learned.Loss, m.usualLoss(f, len(d.Spec().Classes)))
-	defer beginLongRun().end()
-	r := &runner{model: m, machine: mc}
+	r := &runner{model: m, machine: mc, run: beginLongRun()}
+	defer r.run.end()
 	for range planAttempts {
 		if r.plan, err = m.planEvaluation(mc, f, d, loss, learned.work); err != nil {
 			return nil, err

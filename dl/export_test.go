@@ -41,5 +41,5 @@ func WeightsAreLocked(m *Model) bool {
 // AFitIsWaiting reports whether a Fit waits for another run to give its arena's room back.
 func AFitIsWaiting() bool {
 	stacks := make([]byte, 1<<20)
-	return bytes.Contains(stacks[:runtime.Stack(stacks, true)], []byte("]:\ngradbook/dl.(*fit).regainArena("))
+	return bytes.Contains(stacks[:runtime.Stack(stacks, true)], []byte("]:\ngradbook/dl.(*runner).regainArena("))
 }

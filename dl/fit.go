@@ -35,7 +35,7 @@ func (m *Model) Fit(ctx context.Context, d Dataset, t Training) (history *Histor
 		return nil, t.Cluster.meet(err)
 	}
 	defer m.release()
-	f := &fit{runner: runner{model: m, machine: mc}, data: d, training: t, start: time.Now(), run: beginLongRun()}
+	f := &fit{runner: runner{model: m, machine: mc, run: beginLongRun()}, data: d, training: t, start: time.Now()}
 	defer f.run.end()
 	if err := f.beginTogether(ctx); err != nil {
 		return nil, err
@@ -63,10 +63,8 @@ type fit struct {
 	training Training
 	settings settings
 	state    *runState
-	meter    *ledger.Meter
 	task     *progress.Task
 	start    time.Time
-	run      *longRun
 }
 
 // A stopped ends a run without an error.
@@ -281,9 +279,6 @@ func (f *fit) steps(ctx context.Context) error {
 }
 
 func (f *fit) oneStep(ctx context.Context, bs *batches, b *batch) error {
-	if err := f.regainArena(ctx); err != nil {
-		return err
-	}
 	twoSlots, latest := f.plan.slots > 1, 0.0
 	if twoSlots && !f.locked {
 		bs.ahead(ctx)
@@ -335,9 +330,6 @@ func (f *fit) endEpoch(ctx context.Context) (err error) {
 	}
 	watched := report.Loss
 	if v := f.training.Validation; !isNil(v) {
-		if err := f.regainArena(ctx); err != nil {
-			return err
-		}
 		if report.Validation, err = f.evaluate(ctx, v, "validation sample", f.settings.Loss, nil); err != nil {
 			return err
 		}

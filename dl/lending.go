@@ -41,35 +41,40 @@ func (r *longRun) newer() *longRun {
 	return nil
 }
 
-// callBack calls the user between steps, when the arena holds nothing. Meanwhile the arena counts as a cache, so that
-// there is room to run the model although the plan has taken all that there was.
-func (f *fit) callBack(callback func(Progress) error, p Progress) error {
-	if arena := f.memory.arena.Load(); arena != nil {
+// lendArena runs the user's code between steps, when the arena holds nothing. Meanwhile the arena counts as a cache, so
+// that there is room for tensors and to run the model although the plan has taken all that there was.
+func (r *runner) lendArena(user func() error) error {
+	if arena := r.memory.arena.Load(); arena != nil {
 		arena.Relabel(ledger.Cache)
 		arena.Unpin()
 		defer func() {
 			if arena.Pin() {
 				arena.Relabel(ledger.Tensor)
 			} else {
-				f.memory.arena.Store(nil)
+				r.memory.arena.Store(nil)
 			}
 		}()
 	}
-	return callback(p)
+	return user()
 }
 
-// regainArena replaces an arena that the ledger dropped during a callback. Another run may have taken its room, so it
+func (f *fit) callBack(callback func(Progress) error, p Progress) error {
+	return f.lendArena(func() error { return callback(p) })
+}
+
+// regainArena replaces an arena that the ledger dropped while it was lent. Another run may have taken its room, so it
 // waits for those that are newer: no two runs then wait for each other.
-func (f *fit) regainArena(ctx context.Context) error {
-	for f.plan.arena > 0 && f.memory.arena.Load() == nil {
-		begun, newer := longRunsBegun.Load(), f.run.newer()
-		blocks, err := takeInTurn(ctx, f.machine.Memory, ledger.Request{Bytes: f.plan.arena, Kind: ledger.Tensor, Pinned: true})
+func (r *runner) regainArena(ctx context.Context, d Dataset) error {
+	for r.plan.arena > 0 && r.memory.arena.Load() == nil {
+		begun, newer := longRunsBegun.Load(), r.run.newer()
+		blocks, err := takeInTurn(ctx, r.machine.Memory, ledger.Request{Bytes: r.plan.arena, Kind: ledger.Tensor, Pinned: true})
 		switch {
 		case err == nil:
-			f.memory.arena.Store(blocks[0])
-			f.meter.Watch(blocks[0])
+			if r.memory.arena.Store(blocks[0]); r.meter != nil {
+				r.meter.Watch(blocks[0])
+			}
 		case !isShortage(err) || newer == nil && begun == longRunsBegun.Load():
-			return explain(err, "training, after a callback that kept some of its memory,", f.model, f.data)
+			return explain(err, "the run, after a callback or the dataset's Read kept some of its memory,", r.model, d)
 		case newer != nil:
 			select {
 			case <-newer.ended:

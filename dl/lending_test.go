@@ -54,6 +54,31 @@ func TestACallbackThatKeepsTheRunsMemoryEndsItAtAWholeStep(t *testing.T) {
 	}
 }
 
+// tensorNoise makes each sample with tensor ops, as a user's dataset may.
+type tensorNoise struct{ memNoise }
+
+func (d tensorNoise) Read(ctx context.Context, i int, into *dl.Sample) error {
+	err := d.memNoise.Read(ctx, i, into)
+	copy(into.Inputs[0].Floats, dl.FromSlice(into.Inputs[0].Floats).Neg().Neg().Float32s())
+	return err
+}
+
+func TestADatasetMayMakeTensorsUnderTheLeastLimit(t *testing.T) {
+	memBook(t)
+	data := tensorNoise{memImages}
+	training := dl.Training{Epochs: 2, Batch: 8, Optimizer: dl.SGD(0.1), Validation: data, Quiet: true}
+	want := must(memConvNet().Fit(t.Context(), data, training))
+
+	net := memConvNet()
+	defer net.Free()
+	memLimit(t, must(net.Plan(data, training)).Least)
+	got, err := net.Fit(t.Context(), data, training)
+	check(t, err)
+	wantLosses(t, got.Loss, want.Loss)
+	wantLosses(t, got.ValidationLoss, want.ValidationLoss)
+	wantLosses(t, []float64{must(net.Evaluate(t.Context(), data)).Loss}, want.ValidationLoss[1:])
+}
+
 func TestAFitWaitsForARunThatTookItsMemoryInACallback(t *testing.T) {
 	memBook(t)
 	net, training := memConvNet(), dl.Training{Epochs: 2, Batch: 16, Quiet: true}

@@ -204,6 +204,7 @@ func TestTheLargestBatchFitsAndTheNextDoesNot(t *testing.T) {
 	if advice := fmt.Sprint("Batch: ", size); !strings.Contains(memRefusal(t, err).Error(), advice) {
 		t.Errorf("no word of %s in\n%v", advice, err)
 	}
+	wantError(t, errorOf(m.Plan(nil, dl.Training{Batch: 4096}, limit)), "batches of 4096, whose samples alone take 192 MiB")
 }
 
 func TestALongSequenceNeedsNoMoreOpsAndFewOfItsSteps(t *testing.T) {

@@ -129,3 +129,22 @@ func TestARefusalDoesNotAdviseFreeingItsOwnInput(t *testing.T) {
 		}
 	}
 }
+
+func TestPlanningCountsTheTensorsThatLayersMake(t *testing.T) {
+	memBook(t)
+	sample := dl.Shape{1 << 16} // 256 KiB
+	data := memNoise{64, sample, 2}
+	build := func() *dl.Model {
+		dl.Seed(1)
+		return dl.Sequential(sample, dl.Lambda(func(x *dl.Tensor) *dl.Tensor { return x.Add(dl.Ones(8, 1<<16).Slice(0, 0, 1)).Add(x.Mul(dl.Ones(1<<16))) }), dl.Dense(2))
+	}
+	training := dl.Training{Batch: 16, Optimizer: dl.SGD(1e-6), Quiet: true}
+	least := must(build().Plan(data, training)).Least
+	net := build()
+	defer net.Free()
+	memLimit(t, least)
+	if size := must(net.LargestBatch(data, training)); size != training.Batch {
+		t.Errorf("under the least limit for batches of %d, the largest is %d", training.Batch, size)
+	}
+	must(net.Fit(t.Context(), data, training))
+}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -94,11 +95,15 @@ func positiveLimit(limit Bytes) error {
 // would. It allocates nothing. With a nil dataset it plans for full batches of the model's own shapes.
 func (m *Model) Plan(d Dataset, t Training, options ...PlanOption) (p *Plan, err error) {
 	defer catch(&err)
-	s, on, err := m.planning(t, options)
+	s, err := m.settingsToPlan(t)
 	if err != nil {
 		return nil, err
 	}
 	w, err := m.trainingWorkload(d, t.Validation, s)
+	if err != nil {
+		return nil, err
+	}
+	on, err := m.targetToPlan(options) // after the trace, in which layers may make tensors
 	if err != nil {
 		return nil, err
 	}
@@ -122,8 +127,14 @@ func (m *Model) Plan(d Dataset, t Training, options ...PlanOption) (p *Plan, err
 // one, 65,536. If not even the smallest fits, it returns that refusal.
 func (m *Model) LargestBatch(d Dataset, t Training, options ...PlanOption) (size int, err error) {
 	defer catch(&err)
-	s, on, err := m.planning(t, options)
+	s, err := m.settingsToPlan(t)
 	if err != nil {
+		return 0, err
+	}
+	// The tensors that layers make take their share of the room. A fault of this trace may be one of its batch alone.
+	traced, _ := m.trainingWorkload(d, t.Validation, s)
+	on, err := m.targetToPlan(options)
+	if runtime.KeepAlive(traced); err != nil {
 		return 0, err
 	}
 	most := 1 << 16
@@ -140,24 +151,28 @@ func (m *Model) LargestBatch(d Dataset, t Training, options ...PlanOption) (size
 	return 0, err
 }
 
-func (m *Model) planning(t Training, options []PlanOption) (settings, target, error) {
+func (m *Model) settingsToPlan(t Training) (settings, error) {
 	if m.freed.Load() {
-		return settings{}, target{}, errFreed
+		return settings{}, errFreed
 	}
 	s, _, err := m.settingsFor(t)
+	return s, err
+}
+
+func (m *Model) targetToPlan(options []PlanOption) (on target, err error) {
 	m.mu.RLock()
 	frozen := map[*param]bool{}
 	for _, p := range m.params {
 		frozen[p] = p.layer.frozen
 	}
 	m.mu.RUnlock()
-	on := m.targetFor(mustMachine(), func(p *param) bool { return !frozen[p] }, true)
+	on = m.targetFor(mustMachine(), func(p *param) bool { return !frozen[p] }, true)
 	for _, option := range options {
 		if err == nil && option.set != nil {
 			err = option.set(&on)
 		}
 	}
-	return s, on, err
+	return on, err
 }
 
 func seconds(s float64) time.Duration { return time.Duration(min(s, 1e9) * float64(time.Second)) }

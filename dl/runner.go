@@ -7,6 +7,7 @@ import (
 
 	"gradbook/internal/device"
 	"gradbook/internal/graph"
+	"gradbook/internal/ledger"
 	"gradbook/internal/machine"
 	"gradbook/internal/plan"
 	"gradbook/internal/random"
@@ -20,6 +21,8 @@ type runner struct {
 	memory  *runMemory
 	stream  device.Stream
 	held    pins
+	run     *longRun      // nil for a single step, which lends nothing
+	meter   *ledger.Meter // nil unless the peak is measured
 
 	// locked says that the runner holds the model's lock, for a step whose writes may still be queued.
 	locked bool
