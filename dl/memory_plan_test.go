@@ -147,7 +147,7 @@ func TestPlanEqualsPeakUnderAnyLimit(t *testing.T) {
 			share := rand.New(rand.NewPCG(seed, 5)).Float64()
 			for _, limit := range []dl.Bytes{free.Least, free.Least + dl.Bytes(share*share*float64(memHeld()+free.Peak-free.Least))} {
 				plan, got := run.train(t, limit)
-				if err := memMismatch(got, want); err != nil || plan.Least > free.Least {
+				if err := memMismatch(got, want); err != nil || plan.Least != free.Least {
 					t.Errorf("with %v and a least limit of %d, which was %d: %v", plan.Rungs, plan.Least, free.Least, err)
 				}
 			}

@@ -116,7 +116,8 @@ func (m *Model) Plan(d Dataset, t Training, options ...PlanOption) (p *Plan, err
 		return nil, err
 	}
 	p = m.describePlan(chosen, on)
-	p.Least = Bytes(min(leanest.peak(), chosen.peak()) + on.limit - on.room)
+	// The chosen plan may by luck be a little smaller than the leanest, but a search within its peak would not find it.
+	p.Least = Bytes(min(leanest.peak(), on.room) + on.limit - on.room)
 	if advice, peak := m.adviser(context.Background(), d, t, s, on).poolForFlatten(); advice != "" && peak < chosen.peak()/2 && p.Weights > 64*MiB {
 		p.Advice = append(p.Advice, advice)
 	}
