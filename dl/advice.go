@@ -58,13 +58,17 @@ type adviser struct {
 	data, validation Dataset
 	settings         settings
 	target           target
+	withinEpoch      bool // whether the run resumes there, which it can only with the same batch
 
 	ctx     context.Context // once it is done, no change counts as fitting
 	hurried bool            // whether that was so for any
 }
 
 func (m *Model) adviser(ctx context.Context, d Dataset, t Training, s settings, on target) *adviser {
-	return &adviser{ctx: ctx, model: m, data: d, validation: t.Validation, settings: s, target: on}
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	withinEpoch := t.Resume && m.learned.Run != nil && m.learned.Run.Step > 0
+	return &adviser{ctx: ctx, model: m, data: d, validation: t.Validation, settings: s, target: on, withinEpoch: withinEpoch}
 }
 
 // late reports whether the time is up, for a change that has yet to be checked.
@@ -76,7 +80,11 @@ func (a *adviser) late() bool {
 // changes lists those that would work where the leanest plan p does not.
 func (a *adviser) changes(p *runPlan) (advice []string) {
 	if smaller := a.smallerBatch(p); smaller > 0 {
-		advice = append(advice, fmt.Sprintf("use Batch: %d", smaller))
+		words := fmt.Sprintf("use Batch: %d", smaller)
+		if a.withinEpoch {
+			words += " without Resume, which starts a new run from the present weights"
+		}
+		advice = append(advice, words)
 	}
 	// Planning a large model takes a while, so what cannot free enough is not tried.
 	missing := p.peak() - a.target.room
@@ -192,12 +200,33 @@ func (a *adviser) poolForFlatten() (string, int64) {
 	if flatten == nil {
 		return "", 0
 	}
+	pool := "GlobalAvgPool"
+	if m.holdsSequence(flatten.from[0]) {
+		pool = "MeanOverSteps" // the other would average the features
+	}
 	peak := a.peakOfVariant(func(original, l *modelLayer) {
 		if original == flatten {
-			l.spec = &layerSpec{Kind: "GlobalAvgPool"}
+			l.spec = &layerSpec{Kind: pool}
 		}
 	})
-	return needs(fmt.Sprintf("use GlobalAvgPool() in place of %v, which makes %v so large", flatten, m.largestLayer()), peak), peak
+	return needs(fmt.Sprintf("use %s() in place of %v, which makes %v so large", pool, flatten, m.largestLayer()), peak), peak
+}
+
+// holdsSequence tells [steps features] from a signal [channels length], by the last layer that is for only one of them.
+func (m *Model) holdsSequence(place int) bool {
+	if place < len(m.inputs) || len(m.shapeAt(place).Shape) != 2 {
+		return false
+	}
+	l := m.layers[place-len(m.inputs)]
+	switch l.spec.Kind {
+	case "Embedding", "LSTM", "GRU", "Dense":
+		return true
+	case "Conv1D", "MaxPool", "AvgPool":
+		return false
+	case "Transpose":
+		return !m.holdsSequence(l.from[0])
+	}
+	return m.holdsSequence(l.from[0])
 }
 
 func (a *adviser) freezeLargest() (string, int64) {
@@ -205,7 +234,7 @@ func (a *adviser) freezeLargest() (string, int64) {
 	if largest == nil {
 		return "", 0
 	}
-	peak := a.peakOfVariant(func(original, l *modelLayer) { l.frozen = l.frozen || original == largest })
+	peak := a.peakOfVariant(func(original, l *modelLayer) { l.frozen = l.frozen || original.coveredBy(largest.name) })
 	return needs(fmt.Sprintf("Freeze(%q), so that it needs no optimizer state", largest.name), peak), peak
 }
 

@@ -105,13 +105,57 @@ func TestEachPieceOfAdviceWorks(t *testing.T) {
 	}
 }
 
+// refusalBelowLeast plans a run under a limit that is one byte too low.
+func refusalBelowLeast(t *testing.T, m *dl.Model, d dl.Dataset, training dl.Training) *dl.OutOfMemoryError {
+	t.Helper()
+	least := must(m.Plan(d, training, dl.ForLimit(100*dl.GiB))).Least
+	return memRefusal(t, errorOf(m.Plan(d, training, dl.ForLimit(least-1))))
+}
+
+func TestAdviceToPoolKeepsTheFeatures(t *testing.T) {
+	memBook(t)
+	for _, c := range []struct {
+		pool   string
+		layers []dl.Layer
+	}{
+		{"MeanOverSteps", []dl.Layer{dl.LSTM(16, dl.AllSteps()), dl.Dropout(0.1)}},
+		{"MeanOverSteps", []dl.Layer{dl.Transpose(), dl.Conv1D(16, 3), dl.Transpose()}},
+		{"GlobalAvgPool", []dl.Layer{dl.Dense(8), dl.Transpose(), dl.Conv1D(16, 3), dl.ReLU()}},
+		{"GlobalAvgPool", []dl.Layer{dl.GRU(16, dl.AllSteps()), dl.Transpose()}},
+	} {
+		m := memRecurrent(40, append(c.layers, dl.Flatten(), dl.Dense(64))...)
+		wantError(t, refusalBelowLeast(t, m, nil, dl.Training{}), "use "+c.pool+"() in place of")
+	}
+}
+
+func TestAdviceToFreezeCountsAllThatTheNameCovers(t *testing.T) {
+	memBook(t)
+	for head, advised := range map[string]bool{"head": true, "dense_1": false} {
+		m := dl.Sequential(dl.Shape{200}, dl.Dense(200, dl.Name("dense")), dl.Dense(3, dl.Name(head)))
+		refusal := refusalBelowLeast(t, m, nil, dl.Training{})
+		check(t, m.Freeze("dense"))
+		_, err := m.Plan(nil, dl.Training{}, dl.ForLimit(refusal.Limit))
+		if strings.Contains(refusal.Error(), `Freeze("dense")`) != advised || (err == nil) != advised {
+			t.Errorf("before %s, freezing gives %v, and the refusal is\n%v", head, err, refusal)
+		}
+	}
+}
+
+func TestAdviceOfAnotherBatchSaysWhenItCannotResume(t *testing.T) {
+	memBook(t)
+	m := memConvNet()
+	defer m.Free()
+	must(m.Fit(t.Context(), memImages, dl.Training{Batch: 8, Quiet: true, OnStep: func(dl.Progress) error { return dl.ErrStop }}))
+	wantError(t, refusalBelowLeast(t, m, memImages, dl.Training{Resume: true}), "use Batch: 7 without Resume")
+	wantError(t, refusalBelowLeast(t, m, memImages, dl.Training{Batch: 8}), "use Batch: 7\n")
+}
+
 func TestOnlyALargeModelsAdviceRunsOutOfTime(t *testing.T) {
 	memBook(t)
 	dl.SetRefusalTime(t, 0)
 	refuse := func(m *dl.Model) *dl.OutOfMemoryError {
 		data, training := withAllJobs(m)
-		least := must(m.Plan(data, training, dl.ForLimit(100*dl.GiB))).Least
-		refusal := memRefusal(t, errorOf(m.Plan(data, training, dl.ForLimit(least-1))))
+		refusal := refusalBelowLeast(t, m, data, training)
 		if refusal.Needed != refusal.Free+1 {
 			t.Errorf("one byte below the least limit, the refusal is\n%v", refusal)
 		}
@@ -155,10 +199,7 @@ func TestPredictAdvisesABatchWhileThereIsTime(t *testing.T) {
 	if _, err := fmt.Sscanf(refusal.Advice[len(refusal.Advice)-1], "pass at most %d", &size); err != nil {
 		t.Fatalf("the refusal is\n%v", refusal)
 	}
-	memLimit(t, 0)
-	part := x.Slice(0, 0, size)
-	memLimit(t, memHeld()+dl.MiB)
-	must(m.Predict(t.Context(), part))
+	check(t, panicOf(func() { must(m.Predict(t.Context(), x.Slice(0, 0, size))) }))
 }
 
 // A refusal should come within a second. This reports the slowest of those for limits from far below the weights up to

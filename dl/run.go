@@ -231,6 +231,10 @@ func (m *Model) explainRun(err error, c *inference, feeds []*Tensor) error {
 		}
 		sh := m.shapedFor(f.resized(size))
 		budget := room - ledger.Total(c.requests(sh))
+		// The user may well cut the part out of the batch, and so hold both.
+		for _, part := range sh.trace.graph.Leaves[:len(feeds)] {
+			budget -= device.Aligned(part.Bytes())
+		}
 		if budget < 0 {
 			return false
 		}

@@ -93,7 +93,7 @@ func (m *Model) setFrozen(op string, frozen bool, names []string) error {
 	for _, name := range names {
 		before := len(chosen)
 		for _, l := range m.layers {
-			if rest, ok := strings.CutPrefix(l.name, name); ok && (rest == "" || rest[0] == '.' || rest[0] == '_') {
+			if l.coveredBy(name) {
 				chosen = append(chosen, l)
 			}
 		}
@@ -117,6 +117,12 @@ func (m *Model) setFrozen(op string, frozen bool, names []string) error {
 		l.frozen = frozen
 	}
 	return nil
+}
+
+// coveredBy reports whether freezing that name freezes the layer.
+func (l *modelLayer) coveredBy(name string) bool {
+	rest, ok := strings.CutPrefix(l.name, name)
+	return ok && (rest == "" || rest[0] == '.' || rest[0] == '_')
 }
 
 func (m *Model) noLayer(op, name string) error {
