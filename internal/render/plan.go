@@ -147,7 +147,11 @@ func rungTable(p *dl.Plan) *table {
 	for _, r := range p.Rungs {
 		cost := quiet("none")
 		if r.Cost > 0 {
-			cost = plain("about " + percent(min(ratio(r.Cost, p.Step), 1)))
+			share := percent(min(ratio(r.Cost, p.Step), 1))
+			if !strings.ContainsAny(share, "<>") {
+				share = "about " + share
+			}
+			cost = plain(share)
 		}
 		t.add(cell{text: r.Name, style: noWrap}, quiet(r.Detail), cost)
 	}
