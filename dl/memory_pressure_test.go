@@ -136,7 +136,9 @@ func TestPlanningCountsTheTensorsThatLayersMake(t *testing.T) {
 	data := memNoise{64, sample, 2}
 	build := func() *dl.Model {
 		dl.Seed(1)
-		return dl.Sequential(sample, dl.Lambda(func(x *dl.Tensor) *dl.Tensor { return x.Add(dl.Ones(8, 1<<16).Slice(0, 0, 1)).Add(x.Mul(dl.Ones(1<<16))) }), dl.Dense(2))
+		return dl.Sequential(sample, dl.Lambda(func(x *dl.Tensor) *dl.Tensor {
+			return x.Add(dl.Ones(8, 1<<16).Slice(0, 0, 1)).Add(x.Mul(dl.Ones(1 << 16)))
+		}), dl.Dense(2))
 	}
 	training := dl.Training{Batch: 16, Optimizer: dl.SGD(1e-6), Quiet: true}
 	least := must(build().Plan(data, training)).Least
