@@ -47,7 +47,7 @@ func (m *Model) planOrRefuse(w *workload, on target, d Dataset, t Training, s se
 	defer cancel()
 	a := m.adviser(ctx, d, t, s, on)
 	refusal.Advice = append(refusal.Advice, a.changes(p)...)
-	refusal.hurried = a.hurried
+	refusal.Hurried = a.hurried
 	return nil, refusal
 }
 

@@ -24,8 +24,8 @@ type OutOfMemoryError struct {
 	Layers []LayerMemory
 	// Advice lists changes, each of which would work.
 	Advice []string
-
-	hurried bool // there was no time to check all the changes that might
+	// Hurried says that the model is large, and there was no time to check other changes that might work.
+	Hurried bool
 }
 
 // Error says all that the fields do.
@@ -54,7 +54,7 @@ func (e *OutOfMemoryError) Error() string {
 	section("The rest is held by:", holders)
 	section("The largest layers:", layers)
 	section("Any of these would work:", e.Advice)
-	if e.hurried {
+	if e.Hurried {
 		lines = append(lines, "A smaller batch or model may work too: with a model this large, there was no time to check.")
 	}
 	return strings.Join(lines, "\n")

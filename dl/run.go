@@ -226,7 +226,7 @@ func (m *Model) explainRun(err error, c *inference, feeds []*Tensor) error {
 	ctx, cancel := adviceContext(c.shaped.trace.graph, refusalTime/2) // the rest is for the call's own plans
 	defer cancel()
 	fits := func(size int) bool {
-		if refusal.hurried = ctx.Err() != nil; refusal.hurried {
+		if refusal.Hurried = ctx.Err() != nil; refusal.Hurried {
 			return false
 		}
 		sh := m.shapedFor(f.resized(size))
@@ -243,7 +243,7 @@ func (m *Model) explainRun(err error, c *inference, feeds []*Tensor) error {
 	}
 	if size := largest(f.size-1, fits); size > 0 {
 		refusal.Advice = append(refusal.Advice, fmt.Sprintf("pass at most %d samples at a time", size))
-		refusal.hurried = false // a larger batch may fit too, but this one does
+		refusal.Hurried = false // a larger batch may fit too, but this one does
 	}
 	return refusal
 }

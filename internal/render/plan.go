@@ -178,5 +178,8 @@ func refusal(e *dl.OutOfMemoryError) eval.Bundle {
 	if len(e.Advice) > 0 {
 		markup += block(bold("Any of these would work")) + bullets(e.Advice)
 	}
+	if text := e.Error(); e.Hurried {
+		markup += block(escape(text[strings.LastIndex(text, "\n")+1:]))
+	}
 	return rich(e.Error(), callout(chart.Red, markup))
 }

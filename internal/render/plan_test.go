@@ -1,6 +1,7 @@
 package render
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -13,5 +14,16 @@ func TestARungsCostIsAnEstimateOrABound(t *testing.T) {
 	markup := rungTable(&dl.Plan{Step: time.Second, Rungs: rungs}).html()
 	if !strings.Contains(markup, ">about 25.0%<") || !strings.Contains(markup, ">&lt;0.1%<") {
 		t.Errorf("the table is\n%s", markup)
+	}
+}
+
+func TestARefusalSaysInBothFormsThatItWasHurried(t *testing.T) {
+	for _, hurried := range []bool{false, true} {
+		bundle := refusal(&dl.OutOfMemoryError{What: "training", Advice: []string{"raise the limit"}, Hurried: hurried})
+		for _, form := range []string{"text/plain", "text/html"} {
+			if text := fmt.Sprint(bundle[form]); strings.Contains(text, "no time to check") != hurried || strings.Count(text, "raise the limit") != 1 {
+				t.Errorf("hurried is %t, and the refusal is\n%s", hurried, text)
+			}
+		}
 	}
 }
