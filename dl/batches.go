@@ -51,12 +51,9 @@ type batch struct {
 	reading atomic.Int64 // nanoseconds, over all goroutines
 }
 
-func (bs *batches) count() int {
-	size := bs.jobs[0].form.whole()
-	return (bs.data.Len()-1)/size + 1
+func (bs *batches) more() bool {
+	return bs.next != nil || bs.index < bs.jobs[0].form.batchesOf(bs.data.Len())
 }
-
-func (bs *batches) more() bool { return bs.next != nil || bs.index < bs.count() }
 
 // ahead starts to read the next batch, unless it has. The device must be done with that batch's slot.
 func (bs *batches) ahead(ctx context.Context) {

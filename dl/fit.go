@@ -232,8 +232,7 @@ func (f *fit) samplesDone() int {
 
 // position returns how many of the run's steps come before a step of this epoch, and how many an epoch has.
 func (f *fit) position(step int) (before, perEpoch int) {
-	size := f.plan.steps[0].form.whole()
-	perEpoch = (f.data.Len()-1)/size + 1
+	perEpoch = f.plan.steps[0].form.batchesOf(f.data.Len())
 	return len(f.state.Loss)*perEpoch + step, perEpoch
 }
 
@@ -349,7 +348,7 @@ func (f *fit) endEpoch(ctx context.Context) (err error) {
 	f.task.EpochEnded = true
 	f.task.Send()
 	if path := f.settings.Stop.SaveBest; err == nil && improved && path != "" && f.training.Cluster.Rank() == 0 {
-		err = f.callBack(func(Progress) error { return m.Save(path) }, report) // it traces users' layers
+		err = f.lendArena(func() error { return m.Save(path) }) // it traces users' layers
 	}
 	if err == nil && f.training.OnEpoch != nil {
 		err = f.callBack(f.training.OnEpoch, report)

@@ -56,6 +56,9 @@ func (f form) own() int {
 // whole returns the samples of the batch on all ranks together.
 func (f form) whole() int { return max(f.size, sumOf(f.shares)) }
 
+// batchesOf returns how many batches that many samples make, the last and smaller one too.
+func (f form) batchesOf(samples int) int { return (samples-1)/f.whole() + 1 }
+
 // offset returns the position of this rank's first sample in the whole batch.
 func (f form) offset() int {
 	if f.shares == nil || f.own() == 0 {

@@ -22,7 +22,7 @@ func isShortage(err error) bool {
 
 // runMemory is what a run takes for as long as it lasts.
 type runMemory struct {
-	blocks   []*ledger.Block // all but the arena, which a Fit may have to replace
+	blocks   []*ledger.Block // all but the arena, which a run that has lent it may have to replace
 	arena    atomic.Pointer[ledger.Block]
 	prepared map[string]*prepared
 	slots    []mirrored

@@ -174,7 +174,7 @@ func (w *workload) leanest(t target) (*runPlan, error) {
 }
 
 // fits returns the peak of a plan within the target's room, and false if there is none. It takes less time
-// than [workload.fit], and says no once ctx is done.
+// than [workload.fit], and its probes say no once ctx is done.
 func (w *workload) fits(ctx context.Context, t target) (peak int64, ok bool) {
 	p := w.spare(t)
 	if !t.hostHolds(p) {

@@ -94,16 +94,24 @@ func climb(g *graph.Graph, o Options) (*solution, error) {
 	if err != nil {
 		return nil, err
 	}
-	sol := l.fit()
-	if sol == nil {
-		l.begin(l.effort())
-		if sol = l.descend(); sol.bytes <= l.Budget {
-			sol = l.reconsider(l.relax(sol))
-		}
+	sol := l.search()
+	if sol.pressed && sol.bytes <= l.Budget {
+		sol = l.reconsider(l.relax(sol))
 		sol.pressed = true
 	}
 	sol.rungs = l.explain(sol)
 	return sol, nil
+}
+
+// search returns the first solution on the ladder that fits the budget, or else the smallest.
+func (l *ladder) search() *solution {
+	if sol := l.fit(); sol != nil {
+		return sol
+	}
+	l.begin(l.effort())
+	sol := l.descend()
+	sol.pressed = true
+	return sol
 }
 
 // spent reports whether the search must end.

@@ -108,11 +108,7 @@ func Probe(ctx context.Context, g *graph.Graph, o Options) (bytes int64, err err
 	if err != nil {
 		return 0, err
 	}
-	sol := l.fit()
-	if sol == nil {
-		l.begin(l.effort())
-		sol = l.descend()
-	}
+	sol := l.search()
 	return sol.bytes, ctx.Err()
 }
 

@@ -34,6 +34,11 @@ func moveSeconds(elements, of int) float64 {
 	return float64(elements) / memoryRate
 }
 
+// rearrangeSeconds estimates one core's time to pack a weight of that many elements, with no arithmetic.
+func rearrangeSeconds(elements int) float64 {
+	return float64(elements)/cacheRate + moveSeconds(2*elements, elements)
+}
+
 // overlapped is the time of arithmetic during which memory is prefetched.
 func overlapped(arithmetic, memory float64) float64 {
 	return max(arithmetic, memory) + min(arithmetic, memory)/3

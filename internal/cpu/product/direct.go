@@ -42,10 +42,7 @@ func (d *direct) terms() int { return d.taps() * d.channels }
 
 func (d *direct) panelShape() (width, step int) { return d.width, d.terms() * d.width }
 
-func (d *direct) packSeconds() float64 {
-	floats := d.terms() * d.dst.channels
-	return float64(floats)/cacheRate + moveSeconds(2*floats, floats)
-}
+func (d *direct) packSeconds() float64 { return rearrangeSeconds(d.terms() * d.dst.channels) }
 
 func (d *direct) pack(weight, panel ptr, group int, cols, channels span) {
 	var table [256]int

@@ -30,7 +30,6 @@ func (c *Compiler) strips(op graph.MatMul, m, k, n int) device.Kernel {
 		seconds = max(seconds, moveSeconds(floats, floats))
 	}
 	tasks := min(c.tasksFor(seconds, 1), s.count)
-	packSeconds := float64(floats)/cacheRate + moveSeconds(2*floats, floats)
 	return device.Kernel{
 		Name:      "strips",
 		Seconds:   c.wallSeconds(seconds, tasks),
@@ -38,7 +37,7 @@ func (c *Compiler) strips(op graph.MatMul, m, k, n int) device.Kernel {
 		Packing: &device.Packing{
 			Layout:  fmt.Sprintf("strips of %d, transposed: %t", s.width, op.TransB),
 			Bytes:   layout(floats).bytes(),
-			Seconds: c.wallSeconds(packSeconds, s.count),
+			Seconds: c.wallSeconds(rearrangeSeconds(floats), s.count),
 			Run: func(stream device.Stream, weight, packed device.Addr) error {
 				return c.Parallel(stream, s.count, func(_, i int) { s.pack(ptr(packed), ptr(weight), i) })
 			},

@@ -7,8 +7,6 @@ import (
 	"gradbook/internal/graph"
 )
 
-func sigmoid(x float64) float64 { return 1 / (1 + math.Exp(-x)) }
-
 // row returns one of the rows along the last axis.
 func (a Array) row(i int) []float64 { return a.Data[i*a.Shape.Last():][:a.Shape.Last()] }
 
@@ -22,7 +20,7 @@ func recur(op graph.Recur, in, out []Array) {
 		z := slices.Clone(bias.Data)
 		for j := range z {
 			z[j] += dot(h, weight.row(j))
-			gates[j] = sigmoid(x[j] + z[j])
+			gates[j] = unary(graph.Unary{Fn: graph.Sigmoid}, x[j]+z[j])
 		}
 		copy(out[2].row(at), h)
 		for j := range units {

@@ -56,8 +56,11 @@ func fatal(logger *log.Logger, message string) {
 // redirected returns one of the machine's streams in place of the file that it stands for.
 func redirected(w io.Writer) io.Writer {
 	file, ok := w.(*os.File)
+	if !ok {
+		return w
+	}
 	t := currentThread()
-	if !ok || t == nil {
+	if t == nil {
 		return w
 	}
 	switch m := t.cell.machine; {

@@ -27,6 +27,8 @@ DEVICE float infinity() { return __int_as_float(0x7f800000); }
 // Unlike fmaxf, this keeps a NaN.
 DEVICE float relu(float x) { return x < 0 ? 0 : x; }
 
+DEVICE float sigmoid(float x) { return 1 / (1 + expf(-x)); }
+
 // Takes the last axis, of the given length, off a flat index, and returns the position on it.
 DEVICE i64 peel(i64 &index, i64 length) {
     i64 rest = index < length ? 0 : (u64)index / (u64)length;

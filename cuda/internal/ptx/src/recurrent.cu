@@ -17,8 +17,6 @@ struct Unit {
     }
 };
 
-DEVICE float sigmoid(float x) { return 1 / (1 + expf(-x)); }
-
 // all may be null.
 KERNEL recur(STEP, const float *x, const float *z, float *gates, float *memo, float *before, float *h, float *c, float *all) {
     FOR_EACH(i, batch * units) {

@@ -19,7 +19,7 @@ DEVICE float apply(UnaryFn fn, float x, float a, float b) {
     case UnaryFn::Sin: return sinf(x);
     case UnaryFn::Cos: return cosf(x);
     case UnaryFn::ReLU: return relu(x);
-    case UnaryFn::Sigmoid: return 1 / (1 + expf(-x));
+    case UnaryFn::Sigmoid: return sigmoid(x);
     case UnaryFn::Tanh: return tanhf(x);
     case UnaryFn::GELU: return x * normal_distribution(x);
     case UnaryFn::Softplus: return relu(x) + log1pf(expf(-fabsf(x)));
